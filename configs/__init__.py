@@ -1,0 +1,1 @@
+"""Recipes. Each file has `get_config(variant)`."""

@@ -1,0 +1,40 @@
+"""Video panoptic segmentation in JAX: a class for every pixel, a lasting id for every object."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from vps_jax.errors import UserError
+    from vps_jax.io.video import read_video
+    from vps_jax.predict import Predictor, load
+    from vps_jax.structures import VOID, LabelSpace, Panoptic
+    from vps_jax.visualize import overlay
+
+__all__ = [
+    "VOID",
+    "LabelSpace",
+    "Panoptic",
+    "Predictor",
+    "UserError",
+    "load",
+    "overlay",
+    "read_video",
+]
+
+# Imported on first use, so that `--help` doesn't wait for JAX.
+_HOMES = {
+    "VOID": "structures",
+    "LabelSpace": "structures",
+    "Panoptic": "structures",
+    "Predictor": "predict",
+    "UserError": "errors",
+    "load": "predict",
+    "overlay": "visualize",
+    "read_video": "io.video",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'vps_jax' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"vps_jax.{_HOMES[name]}"), name)

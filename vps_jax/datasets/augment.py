@@ -1,0 +1,60 @@
+"""Random scale, crop, flip and colour, drawn once for a clip and applied to all its frames."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from ml_collections import ConfigDict
+
+from vps_jax.ops.frames import pad_image, resize_image, resize_slots, scaled_size
+from vps_jax.structures import Size
+
+
+class Augmentation(NamedTuple):
+    window: tuple[slice, slice]  # The part of the source that is seen,
+    size: Size  # its size once scaled,
+    corner: tuple[int, int]  # and its place
+    crop: Size  # in the result.
+    flip: bool
+    colors: np.ndarray | None  # [3, 4] affine map of RGB.
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator, source: Size, data: ConfigDict) -> "Augmentation":
+        low, high = data.scale
+        scale = rng.choice(np.linspace(low, high, 1 + round(abs(high - low) / 0.1)))
+        window, size, corner = [], [], []
+        for side, scaled, crop in zip(source, scaled_size(source, data.size * scale), data.crop):
+            seen = min(scaled, crop)
+            span = max(1, round(seen * side / scaled))
+            start = int(rng.integers(side - span + 1))
+            window.append(slice(start, start + span))
+            size.append(seen)
+            corner.append(int(rng.integers(crop - seen + 1)))
+        flip = data.flip and rng.random() < 0.5
+        colors = _draw_colors(rng, data.color_jitter) if data.color_jitter else None
+        return cls((*window,), (*size,), (*corner,), data.crop, flip, colors)  # type: ignore[arg-type]
+
+    def image(self, image: np.ndarray) -> np.ndarray:
+        image = resize_image(image[self.window], self.size)
+        if self.colors is not None:
+            image = cv2.transform(image, self.colors)
+        return pad_image(cv2.flip(image, 1) if self.flip else image, self.crop, *self.corner)
+
+    def slots(self, slots: np.ndarray) -> np.ndarray:
+        slots = resize_slots(slots[self.window], self.size)
+        return self.place(slots[:, ::-1] if self.flip else slots)
+
+    def place(self, values: np.ndarray) -> np.ndarray:
+        """A map of `size`, in its place among zeros."""
+        canvas = np.zeros(self.crop, values.dtype)
+        (top, left), (height, width) = self.corner, self.size
+        canvas[top : top + height, left : left + width] = values
+        return canvas
+
+
+def _draw_colors(rng: np.random.Generator, strength: float) -> np.ndarray:
+    """Brightness, contrast and saturation within 1 ± strength, and a slight colour cast."""
+    brightness, contrast, saturation = 1 + rng.uniform(-strength, strength, 3)
+    cast = 1 + rng.uniform(-strength, strength, (3, 1)) / 4
+    mix = saturation * np.eye(3) + (1 - saturation) / 3
+    return brightness * cast * np.hstack([contrast * mix, np.full((3, 1), 115 * (1 - contrast))])

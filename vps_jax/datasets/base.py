@@ -1,0 +1,106 @@
+"""What a data set's reader gives: sequences of frames that are read when they are needed."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vps_jax.config import synthetic_scenes
+from vps_jax.errors import UserError, name_some
+from vps_jax.io.files import File, FileTree
+from vps_jax.io.images import decode_image
+from vps_jax.metrics.scorer import Protocol
+from vps_jax.structures import LabelSpace, Panoptic
+
+SPLITS = ("train", "val", "test")
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Frame:
+    name: str  # What the benchmark's prediction files call it.
+    image: File | None  # None if the source lacks it, which scoring allows.
+    label: Callable[[], Panoptic] | None = None
+    label_files: tuple[File, ...] = ()  # What `label` reads.
+    withheld: bool = False  # The benchmark scores this frame, and keeps its label to itself.
+    flow: Callable[[], np.ndarray] | None = None  # [H, W, 2] (dy, dx) to the frame before.
+
+    @property
+    def scored(self) -> bool:
+        return self.label is not None or self.withheld
+
+    def read_image(self) -> np.ndarray:
+        assert self.image is not None, "call require_images first"
+        return self.image.decode(decode_image)
+
+    def read_label(self, image: np.ndarray) -> Panoptic | None:
+        """The label, checked against the size of its `image`."""
+        label = self.label and self.label()
+        if label and label.slots.shape != image.shape[:2]:
+            name = self.label_files[0].path if self.label_files else self.name
+            sizes = [f"{shape[1]}×{shape[0]}" for shape in (label.slots.shape, image.shape)]
+            raise UserError(f"{name} is {sizes[0]} pixels, and its image {sizes[1]}.")
+        return label
+
+
+def labelled_frame(
+    name: str, image: File | None, label: File | None, decode: Callable[..., Panoptic], *args: Any
+) -> Frame:
+    """A frame whose label, if it has one, is `decode(content, *args)` of one file."""
+    if label is None:
+        return Frame(name, image)
+    return Frame(name, image, functools.partial(label.decode, decode, *args), (label,))
+
+
+class Sequence(NamedTuple):
+    """Evenly spaced frames of one camera. Track ids hold within it. A still is a sequence of one."""
+
+    name: str
+    frames: list[Frame]
+
+
+class Source:
+    """Where a data set comes from: folders and zips, or the generator's settings."""
+
+    def __init__(self, paths: str = "", scenes: Mapping[str, int] | None = None) -> None:
+        # Commas separate paths, unless the whole text is one.
+        parts = [paths] if os.path.exists(os.path.expanduser(paths)) else paths.split(",")
+        self.paths = [os.path.abspath(os.path.expanduser(p.strip())) for p in parts if p.strip()]
+        self.scenes = dict(scenes or synthetic_scenes())
+
+    @functools.cached_property
+    def files(self) -> FileTree:
+        return FileTree(self.paths)
+
+
+class Split(NamedTuple):
+    labels: LabelSpace
+    sequences: list[Sequence]
+
+
+class Dataset(NamedTuple):
+    name: str
+    labels: Callable[[Source], LabelSpace]
+    read: Callable[[Source, str], list[Sequence]]  # Empty for a split that the source lacks.
+    protocol: Protocol
+    download: str  # What to fetch, as a sentence. Empty for generated data.
+    submission: str = "step"  # The format of its prediction files.
+    spacing: int = 1  # Video frames from one of its frames to the next.
+    stills: str = ""  # The data set that image stages train on instead.
+    image_advice: str = ""  # Said when images are missing.
+
+    def open(self, source: Source, split: str) -> Split:
+        sequences = self.read(source, split)
+        if not sequences:
+            raise UserError(
+                f"found no {split} split of {self.name} in {source.files}. {self.download}"
+            )
+        return Split(self.labels(source), sequences)
+
+    def require_images(self, sequences: Iterable[Sequence]) -> None:
+        missing = [f"{s.name}/{f.name}" for s in sequences for f in s.frames if f.image is None]
+        if missing:
+            advice = self.image_advice or self.download
+            raise UserError(f"{self.name} has no image for {name_some(missing, 3)}. {advice}")

@@ -1,0 +1,118 @@
+"""The TFDS builder that every data set shares: one ArrayRecord record a frame, in order."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+from tqdm import tqdm
+
+from vps_jax.datasets.base import Frame, Sequence
+from vps_jax.datasets.census import Census
+from vps_jax.io.images import decode_image, encode_image
+from vps_jax.parallel import thread_map
+from vps_jax.structures import LabelSpace
+
+FORMAT_VERSION = "1.0.0"
+_SHARD_BYTES = 128 << 20  # TFDS holds a shard in memory while it writes it.
+
+
+class FrameBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
+    """Writes shards as given. TFDS's usual builder shuffles, and needs TensorFlow over 1000 MiB."""
+
+    VERSION = tfds.core.Version(FORMAT_VERSION)
+
+    def __init__(
+        self,
+        *,
+        splits: Mapping[str, list[Sequence]] | None = None,
+        labels: LabelSpace | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self._splits, self._labels, self._metadata = splits or {}, labels, metadata or {}
+        super().__init__(**{"file_format": "array_record", **kwargs})
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        table = tfds.features.Tensor(shape=(None,), dtype=np.int32)
+        features = {
+            "sequence": tfds.features.Text(),
+            "frame": tfds.features.Text(),
+            "image": tfds.features.Text(),  # The source file's bytes.
+            "slots": tfds.features.Text(),  # A grey PNG. Empty, like the table, without a label.
+            "classes": table,
+            "track_ids": table,
+        }
+        return tfds.core.DatasetInfo(
+            builder=self,
+            description="Frame sequences with panoptic labels, prepared by vps_jax.",
+            features=tfds.features.FeaturesDict(features),
+            metadata=tfds.core.MetadataDict(self._metadata),
+            disable_shuffling=True,
+        )
+
+    def build(self) -> None:
+        """Writes to a temporary folder, which takes the real name only when it is whole."""
+        self.download_and_prepare(
+            download_config=tfds.download.DownloadConfig(try_download_gcs=False)
+        )
+
+    def _download_and_prepare(self, *args: Any, **kwargs: Any) -> None:
+        assert self._labels is not None, "build through vps_jax.datasets.prepared.prepare"
+        self._census = Census(self._labels, self._splits)
+        total = sum(len(s.frames) for sequences in self._splits.values() for s in sequences)
+        with tqdm(total=total, desc="prepare", unit="frame") as self._progress:
+            super()._download_and_prepare(*args, **kwargs)
+        self.info.metadata["counts"] = self._census.counts
+        (self.data_path / "contact_sheet.jpg").write_bytes(self._census.contact_sheet())
+
+    def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, list[Callable[[], Any]]]:
+        return {
+            split: [functools.partial(self._records, split, shard) for shard in _shards(sequences)]
+            for split, sequences in self._splits.items()
+        }
+
+    def _records(self, split: str, shard: list[tuple[str, Frame]]) -> Iterator[tuple[int, Any]]:
+        for record in thread_map(lambda item: self._record(split, *item), shard):
+            self._progress.update()
+            yield self._progress.n, record
+
+    def _record(self, split: str, sequence: str, frame: Frame) -> dict[str, Any]:
+        assert frame.image is not None
+        # Decoding now finds a damaged file before training does.
+        content, image = frame.image.decode(lambda content: (content, decode_image(content)))
+        label = frame.read_label(image)
+        self._census.add(split, sequence, frame.name, image, label)
+        return {
+            "sequence": sequence,
+            "frame": frame.name,
+            "image": content,
+            "slots": encode_image(label.slots) if label else b"",
+            "classes": label.classes if label else np.zeros(0, np.int32),
+            "track_ids": label.track_ids if label else np.zeros(0, np.int32),
+        }
+
+
+def _shards(sequences: list[Sequence]) -> Iterator[list[tuple[str, Frame]]]:
+    shard: list[tuple[str, Frame]] = []
+    size = 0
+    for sequence in sequences:
+        for frame in sequence.frames:
+            if size >= _SHARD_BYTES:
+                yield shard
+                shard, size = [], 0
+            shard.append((sequence.name, frame))
+            size += frame.image.size if frame.image else 0
+    yield shard
+
+
+def tfds_name(dataset: str) -> str:
+    """TFDS has data sets of its own under some of our names."""
+    return f"vps_jax_{dataset}"
+
+
+@functools.cache
+def builder_class(dataset: str) -> type[FrameBuilder]:
+    """The data set's builder, registered with TFDS."""
+    return type(dataset, (FrameBuilder,), {"name": tfds_name(dataset), "__module__": __name__})

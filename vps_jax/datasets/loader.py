@@ -1,0 +1,114 @@
+"""Batches of augmented clips through Grain. A batch depends only on the seed and its number."""
+
+from collections.abc import Iterator
+
+import grain
+import numpy as np
+from ml_collections import ConfigDict
+
+from vps_jax.datasets.augment import Augmentation
+from vps_jax.datasets.base import Frame, Sequence
+from vps_jax.errors import UserError
+from vps_jax.structures import VOID, Clip, ClipSpec, Panoptic
+
+NUM_SLOTS = 256  # Of a training clip. Past that, its smallest segments become void.
+_MIN_HELD_FRAMES = 6
+
+
+def count_labelled(sequences: list[Sequence]) -> int:
+    return sum(frame.label is not None for sequence in sequences for frame in sequence.frames)
+
+
+def hold_out(sequences: list[Sequence], share: float) -> tuple[list[Sequence], list[Sequence]]:
+    """Splits off about `share` of the labelled frames, as the ends of evenly spread sequences."""
+    train, held, owed = [], [], 0.0
+    for sequence in sequences:
+        labelled = [index for index, frame in enumerate(sequence.frames) if frame.label]
+        owed += share * len(labelled)
+        count = min(int(owed), len(labelled))
+        cut = len(sequence.frames)
+        if labelled and count >= min(_MIN_HELD_FRAMES, len(labelled)):
+            owed -= count
+            cut = labelled[-count - 1] + 1 if count < len(labelled) else 0
+            held.append(sequence._replace(frames=sequence.frames[cut:]))
+        if cut:
+            train.append(sequence._replace(frames=sequence.frames[:cut]))
+    return train, held
+
+
+def _anchors(sequences: list[Sequence], balance: float) -> list[tuple[int, int]]:
+    """An epoch's (sequence, labelled frame) pairs. `balance` repeats those of short sequences."""
+    labelled = [[i for i, frame in enumerate(s.frames) if frame.label] for s in sequences]
+    longest = max(map(len, labelled))
+    return [
+        (number, index)
+        for number, indices in enumerate(labelled)
+        for index in indices
+        for _ in range(round((longest / len(indices)) ** balance))
+    ]
+
+
+def make_clip(
+    frames: list[Frame], labelled: int, data: ConfigDict, rng: np.random.Generator
+) -> Clip:
+    """One clip without a batch axis. Its last `labelled` frames bring their labels."""
+    images = {frame.name: frame.read_image() for frame in {f.name: f for f in frames}.values()}
+    size = images[frames[-1].name].shape[:2]
+    for name, image in images.items():
+        if image.shape[:2] != size:
+            raise UserError(f"frames {name} and {frames[-1].name} of one sequence differ in size.")
+    augmentation = Augmentation.draw(rng, size, data)
+    augmented = {name: augmentation.image(image) for name, image in images.items()}
+    labels = [frame.label() for frame in frames[-labelled:] if frame.label]
+    labels = [label._replace(slots=augmentation.slots(label.slots)) for label in labels]
+    return Clip(
+        np.stack([augmented[frame.name] for frame in frames]),
+        *_share_slots(labels),
+        valid=augmentation.place(np.ones(augmentation.size, bool)),
+        has_past=np.bool_(len(images) > 1),
+    )
+
+
+def _share_slots(labels: list[Panoptic]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """[L, H, W] slots under one table of NUM_SLOTS classes and track ids."""
+    classes = np.concatenate([label.classes for label in labels]).astype(np.int64)
+    ids = np.concatenate([label.track_ids for label in labels])
+    keys, segment = np.unique(classes << 32 | ids, return_inverse=True)
+    kept = np.flatnonzero(keys >> 32 != VOID)
+    if len(kept) >= NUM_SLOTS:
+        areas = [np.bincount(label.slots.ravel(), minlength=len(label.classes)) for label in labels]
+        area = np.bincount(segment, np.concatenate(areas))
+        kept = kept[np.argsort(-area[kept], kind="stable")[: NUM_SLOTS - 1]]
+    slot = np.zeros(len(keys), np.uint8)
+    slot[kept] = 1 + np.arange(len(kept))
+    table = np.full(NUM_SLOTS, VOID << 32)
+    table[slot[kept]] = keys[kept]
+    lookups = np.split(slot[segment], np.cumsum([len(label.classes) for label in labels])[:-1])
+    slots = np.stack([lookup.take(label.slots) for lookup, label in zip(lookups, labels)])
+    return slots, (table >> 32).astype(np.int32), table.astype(np.int32)
+
+
+def batches(
+    sequences: list[Sequence],
+    spec: ClipSpec,
+    data: ConfigDict,
+    batch_size: int,
+    stride: int,
+    seed: int,
+    steps: range,
+) -> Iterator[Clip]:
+    """The batches numbered `steps`. Frames of a clip are `stride` apart in their sequence."""
+
+    def load(anchor: tuple[int, int], rng: np.random.Generator) -> Clip:
+        frames, last = sequences[anchor[0]].frames, anchor[1]
+        # A sequence's first frame stands in for the ones before it, as it does in a stream.
+        ages = np.minimum(np.arange(spec.frames)[::-1], last // stride)
+        return make_clip([frames[last - age * stride] for age in ages], spec.labelled, data, rng)
+
+    dataset = grain.MapDataset.source(_anchors(sequences, data.balance)).seed(seed)
+    dataset = dataset.shuffle().repeat().random_map(load)
+    dataset = dataset.slice(slice(steps.start * batch_size, steps.stop * batch_size))
+    options = grain.ReadOptions(
+        data.threads, prefetch_buffer_size=max(2 * batch_size, data.threads)
+    )
+    return iter(dataset.to_iter_dataset(options).batch(batch_size))

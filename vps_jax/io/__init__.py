@@ -1,0 +1,1 @@
+"""Videos, images, label files and archives."""

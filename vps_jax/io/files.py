@@ -1,0 +1,178 @@
+"""Finds files in folders and zips alike, and guards what commands write."""
+
+import contextlib
+import dataclasses
+import functools
+import io
+import json
+import os
+import pathlib
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from vps_jax.errors import UserError, about
+
+T = TypeVar("T")
+PathLike = str | os.PathLike[str]
+
+MAX_MEMBER_BYTES = 2 << 30  # A member, even a zip, is read into memory.
+# What zipfile raises for damaged, encrypted or oddly compressed data.
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class File:
+    """A file on disk, in a zip or in a prepared data set."""
+
+    path: str
+    read: Callable[[], bytes]
+    size: int = 0
+    stamp: int = 0  # Changes when the content does: a time of change or a checksum.
+
+    @classmethod
+    def at(cls, path: PathLike) -> "File":
+        status = os.stat(path)
+        read = functools.partial(_read_bytes, path)
+        return cls(os.fspath(path), read, status.st_size, status.st_mtime_ns)
+
+    def decode(self, decoder: Callable[..., T], *args: Any) -> T:
+        """`decoder(content, *args)`, with this file's name on any error."""
+        with about(self.path):
+            return decoder(self.read(), *args)
+
+
+def _read_bytes(path: PathLike) -> bytes:
+    return pathlib.Path(path).read_bytes()
+
+
+def parse_json(content: bytes) -> Any:
+    try:
+        return json.loads(content)
+    except ValueError as error:
+        raise UserError(f"not valid JSON ({error}).") from None
+
+
+@contextlib.contextmanager
+def json_fields(file: File) -> Iterator[Any]:
+    """Gives a JSON file's content. A missing or misshapen field inside is that file's error."""
+    content = file.decode(parse_json)
+    with about(file.path):
+        try:
+            yield content
+        except KeyError as error:
+            raise UserError(f"the field {error} is missing.") from None
+        except (AttributeError, IndexError, TypeError) as error:
+            raise UserError(f"not laid out as this format requires ({error}).") from None
+
+
+def natural_key(name: str) -> list[tuple[int, str]]:
+    """Sorts 2.jpg before 10.JPG."""
+    return [(int(digits or -1), text) for digits, text in re.findall(r"(\d+)|(\D+)", name.lower())]
+
+
+def is_stray(name: str) -> bool:
+    """Whether a file manager, not the user, made this file or folder."""
+    return name.startswith(".") or name == "__MACOSX"
+
+
+class FileTree:
+    """Every file under some folders and zips, zips within them included. Nothing is unpacked."""
+
+    def __init__(self, sources: Sequence[PathLike]) -> None:
+        self.sources = [os.path.abspath(os.path.expanduser(source)) for source in sources]
+        self._files: list[File] = []
+        for source in self.sources:
+            if os.path.isdir(source):
+                self._add_folder(source, ancestors=())
+            elif not os.path.exists(source):
+                raise UserError(f"{source}: no such folder or zip.")
+            else:
+                self._add(File.at(source), on_disk=True)
+
+    def __str__(self) -> str:
+        return ", ".join(self.sources)
+
+    def find(self, pattern: str) -> dict[Any, File]:
+        """The files whose paths end in `pattern`, by the text of its group or groups.
+
+        A zip counts as a folder, named without `.zip`. A file may be there twice, as in a zip
+        beside its unpacked copy, but two different files for one key are an error.
+        """
+        regex = re.compile(f"/{pattern}$", re.IGNORECASE)
+        found: dict[Any, File] = {}
+        for file in self._files:
+            if match := regex.search(file.path.replace(".zip/", "/")):
+                key = match.groups() if regex.groups != 1 else match[1]
+                first = found.setdefault(key, file)
+                if first is not file and not _same_content(first, file):
+                    raise UserError(
+                        f"{first.path} and {file.path} differ, and either could be meant. "
+                        "Remove one, or give a narrower path."
+                    )
+        return found
+
+    def _add_folder(self, folder: str, ancestors: tuple[str, ...]) -> None:
+        real = os.path.realpath(folder)
+        if real in ancestors:  # A link back up the tree.
+            return
+        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+            if is_stray(entry.name):
+                continue
+            if entry.is_dir():
+                self._add_folder(entry.path, (*ancestors, real))
+            elif entry.is_file():
+                self._add(File.at(entry.path), on_disk=True)
+
+    def _add(self, file: File, on_disk: bool, depth: int = 0) -> None:
+        if not file.path.lower().endswith(".zip") or depth == 2:
+            self._files.append(file)
+            return
+        with about(file.path):
+            try:
+                archive = zipfile.ZipFile(file.path if on_disk else io.BytesIO(file.read()))
+            except _ZIP_ERRORS as error:
+                raise UserError(f"not a whole zip ({error}). Did the download finish?") from None
+        for member in archive.infolist():
+            name = member.filename.replace("\\", "/").removeprefix("./")
+            if not member.is_dir() and not any(map(is_stray, name.split("/"))):
+                read = functools.partial(_read_member, archive, member)
+                inner = File(f"{file.path}/{name}", read, member.file_size, member.CRC)
+                self._add(inner, on_disk=False, depth=depth + 1)
+
+
+def _same_content(first: File, second: File) -> bool:
+    return first.size == second.size and first.read() == second.read()
+
+
+def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    if member.file_size > MAX_MEMBER_BYTES:
+        raise UserError(f"over {MAX_MEMBER_BYTES >> 30} GiB inside a zip. Unpack the zip first.")
+    try:
+        return archive.read(member)
+    except _ZIP_ERRORS as error:
+        raise UserError(f"can't be unpacked ({error}). Download the zip again.") from None
+
+
+def local_path(path: PathLike) -> pathlib.Path:
+    if "://" in os.fspath(path):
+        raise UserError(f"{path}: this must be a local path.")
+    return pathlib.Path(path).expanduser()
+
+
+def check_unused(folder: PathLike) -> pathlib.Path:
+    """The folder, if writing there would overwrite nothing."""
+    path = local_path(folder)
+    if path.exists() and (path.is_file() or not all(is_stray(p.name) for p in path.iterdir())):
+        raise UserError(f"{path} exists and isn't an empty folder. Name another, or remove it.")
+    return path
+
+
+def write_atomically(path: pathlib.Path, content: bytes | str) -> None:
+    """Readers see the old file or the new one, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_bytes(content.encode() if isinstance(content, str) else content)
+    partial.replace(path)

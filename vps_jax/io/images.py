@@ -1,0 +1,85 @@
+"""Decodes and encodes frames and label images."""
+
+import contextlib
+import io
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps
+
+from vps_jax.errors import UserError
+
+IMAGE_SUFFIX = r"\.(?:png|jpe?g|bmp|webp|tiff?)"
+MAX_SIDE = 8192  # Pixels.
+_FORMATS = ("PNG", "JPEG", "BMP", "WEBP", "TIFF")
+
+
+def check_frame_size(height: int, width: int) -> None:
+    if max(height, width) > MAX_SIDE:
+        raise UserError(f"{width}×{height} pixels; the limit is {MAX_SIDE} a side.")
+
+
+@contextlib.contextmanager
+def _opened(content: bytes, formats: tuple[str, ...]) -> Iterator[Image.Image]:
+    try:
+        with Image.open(io.BytesIO(content), formats=formats) as image:
+            check_frame_size(image.height, image.width)
+            yield image
+    except Image.UnidentifiedImageError:
+        raise UserError(f"not a {' or '.join(formats)} image.") from None
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise UserError(f"a damaged image ({error}).") from None
+
+
+def decode_image(content: bytes) -> np.ndarray:
+    """[H, W, 3] uint8 RGB, upright."""
+    with _opened(content, _FORMATS) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.mode.startswith("I;16"):  # Converting would clip these, not scale them.
+            return np.repeat((np.asarray(image) >> 8).astype(np.uint8)[..., None], 3, -1)
+        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def decode_values(content: bytes) -> np.ndarray:
+    """The [H, W] integers of a one-channel PNG: grey levels, or a palette's indices."""
+    with _opened(content, ("PNG",)) as image:
+        if image.mode not in ("RGB", "RGBA"):
+            values = np.asarray(image.getchannel(0) if image.mode == "LA" else image)
+            return values.astype(np.uint8) if image.mode == "1" else values
+    channels = _decode_channels(content)
+    if (channels[..., 1:3] != channels[..., :1]).any():
+        raise UserError("a colour PNG, where one value a pixel is expected.")
+    return channels[..., 0]
+
+
+def decode_colors(content: bytes) -> np.ndarray:
+    """The [H, W] uint32 codes R + 256·G + 65536·B of an RGB, RGBA, palette or 16-bit PNG."""
+    with _opened(content, ("PNG",)):
+        channels = _decode_channels(content)
+    if channels.ndim == 2:
+        raise UserError("a grey PNG, where three channels are expected.")
+    if channels.dtype == np.uint16:
+        # An editor widens v to 257·v, and a script keeps v. The low byte is v either way.
+        channels = channels[..., :3]
+        if channels.max() > 255 and (channels % 257).any():
+            raise UserError("a 16-bit PNG with values over 255, where bytes are expected.")
+        channels = channels.astype(np.uint8)
+    codes = cv2.cvtColor(channels, cv2.COLOR_BGR2RGBA).view("<u4")[..., 0]
+    codes &= 0xFFFFFF
+    return codes
+
+
+def _decode_channels(content: bytes) -> np.ndarray:
+    """BGR or BGRA at the file's own depth, which Pillow would cut to 8 bits."""
+    channels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+    if channels is None:
+        raise UserError("a damaged PNG.")
+    return channels
+
+
+def encode_image(pixels: np.ndarray, suffix: str = ".png") -> bytes:
+    """[H, W, 3] RGB (a fourth channel is dropped), or [H, W] of 8 or 16 bits."""
+    if pixels.ndim == 3:
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(suffix, pixels)[1].tobytes()

@@ -1,0 +1,126 @@
+"""Panoptic label files. Ids are packed here, at the file's edge, and checked both ways."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from vps_jax.errors import UserError, name_some
+from vps_jax.io.images import decode_colors, encode_image
+from vps_jax.structures import VOID, LabelSpace, Panoptic, find_runs
+
+MAX_STEP_ID = 2**16 - 1
+# In RGB-id files that we write, a stuff segment is its class + 1, and an object THING_BASE + id.
+THING_BASE = 1000
+MAX_RGB_TRACK_ID = 2**24 - 1 - THING_BASE
+
+
+def checked(
+    classes: np.ndarray, ids: np.ndarray, labels: LabelSpace
+) -> tuple[np.ndarray, np.ndarray]:
+    """Refuses unknown classes, and drops the ids of stuff: a stuff class is one segment."""
+    unknown = np.unique(classes[((classes < 0) | (classes >= len(labels))) & (classes != VOID)])
+    if unknown.size:
+        raise UserError(
+            f"unknown class {name_some(unknown.tolist())}; "
+            f"classes are 0 to {len(labels) - 1}, and {VOID} is void."
+        )
+    return classes, ids * labels.thing_table[classes]
+
+
+def decode_step(content: bytes, labels: LabelSpace) -> Panoptic:
+    """A STEP PNG: R is the class, and 256·G + B the track id."""
+    return Panoptic.from_codes(
+        decode_colors(content), lambda c: checked(c & 255, (c & 0xFF00) + (c >> 16), labels)
+    )
+
+
+def encode_step(panoptic: Panoptic) -> bytes:
+    ids = _ids_within(panoptic, MAX_STEP_ID, "a STEP PNG")
+    return _paint(panoptic.slots, panoptic.classes | ids & 0xFF00 | (ids & 255) << 16)
+
+
+def decode_rgb_ids(
+    content: bytes, segments: Sequence[Mapping[str, Any]], class_of: Mapping[int, int]
+) -> Panoptic:
+    """A COCO panoptic PNG with its `segments_info`. A segment's id becomes its track id.
+
+    `class_of` maps category ids to classes. Segments flagged `iscrowd` get track id 0.
+    """
+    table = {0: (VOID, 0)}
+    for segment in segments:
+        try:
+            segment_id, category = int(segment["id"]), int(segment["category_id"])
+        except (KeyError, TypeError, ValueError):
+            raise UserError(
+                f"each segment needs an id and a category_id, unlike {segment}."
+            ) from None
+        if category not in class_of:
+            raise UserError(f"segment {segment_id} has the unknown category_id {category}.")
+        entry = (class_of[category], 0 if segment.get("iscrowd") else segment_id)
+        if table.setdefault(segment_id, entry) != entry:
+            raise UserError(f"segment id {segment_id} is void's, or is listed with two classes.")
+
+    def decode(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        painted = set(codes.tolist())
+        if unlisted := sorted(painted - table.keys()):
+            raise UserError(f"segment {name_some(unlisted)} is in the PNG but not in the JSON.")
+        if unpainted := sorted(table.keys() - painted - {0}):
+            raise UserError(f"segment {name_some(unpainted)} is in the JSON but not in the PNG.")
+        classes, ids = np.array([table[code] for code in codes.tolist()]).T
+        return classes, ids
+
+    return Panoptic.from_codes(decode_colors(content), decode)
+
+
+def encode_rgb_ids(panoptic: Panoptic) -> bytes:
+    return _paint(panoptic.slots, _segment_ids(panoptic))
+
+
+def describe_segments(panoptic: Panoptic, category_ids: Sequence[int]) -> list[dict[str, Any]]:
+    """COCO's `segments_info` for `encode_rgb_ids`, with each segment's track id and score."""
+    height, width = panoptic.slots.shape
+    row_numbers = np.broadcast_to(np.arange(height, dtype=np.uint16)[:, None], (height, width))
+    starts, lengths = find_runs(panoptic.slots, row_numbers)
+    slot_of_run, (rows, lefts) = panoptic.slots.ravel()[starts], np.divmod(starts, width)
+    ids = _segment_ids(panoptic)
+    id_of_run = ids[slot_of_run]
+    segments = []
+    for segment_id, first in zip(*np.unique(id_of_run, return_index=True)):
+        if segment_id:
+            runs, slot = id_of_run == segment_id, slot_of_run[first]
+            x, y = int(lefts[runs].min()), int(rows[first])
+            right, bottom = int((lefts + lengths)[runs].max()), int(rows[runs][-1]) + 1
+            segments.append(
+                {
+                    "id": int(segment_id),
+                    "category_id": category_ids[panoptic.classes[slot]],
+                    "iscrowd": 0,
+                    "area": int(lengths[runs].sum()),
+                    "bbox": [x, y, right - x, bottom - y],
+                    "track_id": int(panoptic.track_ids[slot]),
+                    "score": round(float(panoptic.scores[slot]), 4),
+                }
+            )
+    return segments
+
+
+def _segment_ids(panoptic: Panoptic) -> np.ndarray:
+    ids = _ids_within(panoptic, MAX_RGB_TRACK_ID, "a COCO panoptic PNG")
+    tracked = (ids != 0) & (panoptic.classes != VOID)
+    if len(set(zip(ids[tracked], panoptic.classes[tracked]))) != len(set(ids[tracked])):
+        raise UserError("objects of two classes share a track id; COCO panoptic needs one id each.")
+    return np.where(ids, THING_BASE + ids, panoptic.classes + 1) * (panoptic.classes != VOID)
+
+
+def _ids_within(panoptic: Panoptic, limit: int, file_kind: str) -> np.ndarray:
+    ids = np.asarray(panoptic.track_ids)
+    if ids.max() > limit:
+        raise UserError(f"track id {ids.max()} doesn't fit {file_kind}, whose limit is {limit}.")
+    return ids
+
+
+def _paint(slots: np.ndarray, codes: np.ndarray) -> bytes:
+    """A PNG in which each slot has its code R + 256·G + 65536·B."""
+    rgba = np.asarray(codes, "<u4").take(slots).view(np.uint8)
+    return encode_image(rgba.reshape(*slots.shape, 4))

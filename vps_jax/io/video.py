@@ -1,0 +1,112 @@
+"""Streams frames from a video file or a folder, and writes MP4."""
+
+import pathlib
+import re
+from collections.abc import Iterator
+from fractions import Fraction
+
+import av
+import numpy as np
+
+from vps_jax.errors import UserError, about
+from vps_jax.io.files import File, PathLike, is_stray, local_path, natural_key
+from vps_jax.io.images import IMAGE_SUFFIX, check_frame_size, decode_image
+from vps_jax.ops.frames import pad_image, resize_image
+from vps_jax.parallel import thread_map
+
+DEFAULT_RATE = Fraction(10)  # Frames a second, for frames that have no times.
+
+
+class Video:
+    """[H, W, 3] uint8 RGB frames, upright, decoded as they are iterated."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = local_path(path)
+        self.rate = DEFAULT_RATE
+        self.files: list[pathlib.Path] = []  # Empty for a video file.
+        self.length: int | None = None  # The number of frames, where it is stated.
+        if not self.path.exists():
+            raise UserError(f"{self.path}: no such video or folder.")
+        if self.path.is_dir() or _is_image(self.path):
+            files = filter(_is_image, self.path.iterdir()) if self.path.is_dir() else [self.path]
+            self.files = sorted(files, key=lambda file: natural_key(file.name))
+            self.length = len(self.files)
+            if not self.files:
+                raise UserError(f"{self.path}: no images in this folder.")
+        else:
+            with about(self.path), self._open() as container:
+                stream = container.streams.video[0]
+                self.rate = stream.average_rate or stream.guessed_rate or DEFAULT_RATE
+                self.length = stream.frames or None
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        if self.files:
+            yield from thread_map(lambda path: File.at(path).decode(decode_image), self.files)
+        else:
+            with about(self.path), self._open() as container:
+                yield from _decode(container, self.rate)
+
+    def _open(self) -> av.container.InputContainer:
+        try:
+            container = av.open(str(self.path.absolute()), metadata_errors="replace")
+        except av.FFmpegError as error:
+            raise UserError(f"not a readable video ({error.strerror}). Is it whole?") from None
+        if not container.streams.video or container.streams.video[0].codec_context is None:
+            container.close()
+            raise UserError("holds no video that can be decoded.")
+        return container
+
+
+def read_video(path: PathLike) -> Video:
+    """The frames of a video file, or of a folder of images in numeric order."""
+    return Video(path)
+
+
+def _is_image(path: pathlib.Path) -> bool:
+    return bool(re.fullmatch(IMAGE_SUFFIX, path.suffix.lower())) and not is_stray(path.name)
+
+
+def _decode(container: av.container.InputContainer, rate: Fraction) -> Iterator[np.ndarray]:
+    stream = container.streams.video[0]
+    check_frame_size(stream.height, stream.width)
+    # Otherwise the decoder hides damage by repeating or smearing parts of other frames.
+    stream.codec_context.options = {"err_detect": "explode"}
+    count, end = 0, 0.0
+    try:
+        for frame in container.decode(stream):
+            if frame.is_corrupt:
+                raise UserError(f"damaged at frame {count}.")
+            pixels = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+            yield np.ascontiguousarray(pixels)
+            count += 1
+            end = (frame.time or 0) + float(frame.duration * (frame.time_base or 0) or 1 / rate)
+    except av.FFmpegError as error:
+        raise UserError(f"damaged at frame {count} ({error.strerror}).") from None
+    if not count:
+        raise UserError("holds no frames.")
+    # A trimmed file may list frames that it doesn't show, so the time must fall short too.
+    if count < stream.frames and end + 1 / rate < (stream.duration or 0) * (stream.time_base or 0):
+        raise UserError(f"cut short: it ends after {count} of its {stream.frames} frames.")
+
+
+class VideoWriter:
+    """H.264 in MP4, at the first frame's size. An odd side gains one pixel, as players need."""
+
+    def __init__(self, path: PathLike, rate: Fraction = DEFAULT_RATE) -> None:
+        self._container = av.open(str(pathlib.Path(path).absolute()), "w", format="mp4")
+        options = {"preset": "veryfast", "crf": "20"}
+        self._stream = self._container.add_stream("libx264", rate.limit_denominator(1001), options)
+        self._size: tuple[int, int] | None = None
+
+    def write(self, picture: np.ndarray) -> None:
+        if self._size is None:
+            self._size = (picture.shape[0], picture.shape[1])
+            self._stream.height, self._stream.width = (side + side % 2 for side in self._size)
+        canvas = (self._stream.height, self._stream.width)
+        picture = pad_image(resize_image(picture, self._size), canvas)
+        self._container.mux(self._stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+
+    def close(self) -> None:
+        if self._size is not None:
+            self._container.mux(self._stream.encode())
+        self._container.close()

@@ -1,0 +1,53 @@
+"""All of a benchmark's metrics from one count of each frame."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple, Self
+
+from vps_jax.metrics.base import Metric, Overlaps
+from vps_jax.metrics.stq import STQ, MeanIoU
+from vps_jax.metrics.vpq import VPQ
+from vps_jax.structures import LabelSpace
+
+
+class Protocol(NamedTuple):
+    """How a benchmark scores."""
+
+    name: str
+    windows: tuple[int, ...] = (1, 2, 3, 4)  # VPQ's, in labelled frames. Empty for stills.
+    # Whether models trained on it fill void with stuff, as predicted void costs STQ a whole class.
+    fill_void: bool = False
+
+
+class Scorer(Metric):
+    def __init__(
+        self, labels: LabelSpace, protocol: Protocol, ids_span_classes: bool = False
+    ) -> None:
+        super().__init__(labels)
+        self.protocol = protocol
+        self.frames = 0
+        self._metrics: tuple[Metric, ...] = (
+            VPQ(labels, protocol.windows or (1,), ids_span_classes),
+            STQ(labels) if protocol.windows else MeanIoU(labels),
+        )
+
+    def _add(self, overlaps: Overlaps, sequence: Hashable) -> None:
+        self.frames += 1
+        for metric in self._metrics:
+            metric._add(overlaps, sequence)
+
+    def _merge(self, other: Self) -> None:
+        for ours, theirs in zip(self._metrics, other._metrics):
+            ours.merge(theirs)
+        self.frames += other.frames
+
+    def result(self) -> dict[str, Any]:
+        def applicable(scores: dict[str, Any]) -> dict[str, Any]:
+            return {k: v for k, v in scores.items() if self.protocol.windows or "vpq" not in k}
+
+        panoptic, semantic = (metric.result() for metric in self._metrics)
+        per_class = {
+            name: applicable(panoptic["per_class"][name] | semantic["per_class"][name])
+            for name in self.labels.names
+        }
+        header = {"protocol": self.protocol.name, "frames": self.frames}
+        return header | applicable(panoptic | semantic) | {"per_class": per_class}

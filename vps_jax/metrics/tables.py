@@ -1,0 +1,76 @@
+"""Scores as tables of text in percent, for the terminal and the report."""
+
+from collections.abc import Mapping
+from typing import Any
+
+Table = list[list[str]]  # The first row is the header.
+
+_TITLES = {
+    "vpq": "VPQ",
+    "vpq_things": "VPQ things",
+    "vpq_stuff": "VPQ stuff",
+    "pq": "PQ",
+    "sq": "SQ",
+    "rq": "RQ",
+    "stq": "STQ",
+    "aq": "AQ",
+    "miou": "mIoU",
+    "iou": "IoU",
+}
+_GROUPS = ("", "_things", "_stuff")
+
+
+def percent(value: float | None) -> str:
+    return "n/a" if value is None else f"{100 * value:.1f}"
+
+
+def score_table(corner: str, rows: Mapping[str, Mapping[str, Any]]) -> Table:
+    """One row for each named set of scores."""
+    keys = [key for key in _TITLES if key in next(iter(rows.values()))]
+    body = [[name, *(percent(scores[key]) for key in keys)] for name, scores in rows.items()]
+    return [[corner, *(_TITLES[key] for key in keys)], *body]
+
+
+def window_table(scores: Mapping[str, Any]) -> Table:
+    """All, things and stuff: VPQ for each window, or PQ, SQ and RQ for stills."""
+    if "vpq" not in scores:
+        rows = {_TITLES[key]: [scores[key + g] for g in _GROUPS] for key in ("pq", "sq", "rq")}
+    else:
+        rows = {
+            f"VPQ, window of {window}": [scores[f"vpq{g}_by_window"][window] for g in _GROUPS]
+            for window in scores["vpq_by_window"]
+        }
+    return [["", "all", "things", "stuff"], *([k, *map(percent, v)] for k, v in rows.items())]
+
+
+def score_tables(scores: Mapping[str, Any]) -> list[Table]:
+    """Per class, per window, and the headline figures for each tracker that was scored."""
+    headline = scores.get("trackers") or {"all": scores}
+    return [
+        score_table("class", scores["per_class"]),
+        window_table(scores),
+        score_table("tracker" if "trackers" in scores else "", headline),
+    ]
+
+
+def as_text(table: Table) -> str:
+    widths = [max(map(len, column)) for column in zip(*table)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table
+    )
+
+
+def describe_method(scores: Mapping[str, Any]) -> str:
+    text = f"Percent, over {scores['frames']} labelled frames. Protocol: {scores['protocol']}."
+    if "frame_step" in scores:
+        text += f" The model saw frames {scores['frame_step']} apart."
+    if "flow_error" in scores:
+        text += (
+            f" Flow end-point error: {scores['flow_error']:.2f} px, against "
+            f"{scores['zero_flow_error']:.2f} px for zero flow."
+        )
+    return text
+
+
+def summary(scores: Mapping[str, Any]) -> str:
+    return "\n\n".join([*map(as_text, score_tables(scores)), describe_method(scores)])

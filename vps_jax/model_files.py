@@ -1,0 +1,68 @@
+"""A saved model: one safetensors file, whose header carries all that inference needs."""
+
+import dataclasses
+import json
+import pathlib
+from typing import NamedTuple
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from ml_collections import ConfigDict
+
+from vps_jax import config_files
+from vps_jax.errors import UserError
+from vps_jax.io.files import PathLike, local_path, write_atomically
+from vps_jax.models.variables import Weights
+from vps_jax.structures import LabelSpace
+
+FORMAT_VERSION = 1
+MODEL_FILE = "model.safetensors"
+
+
+class SavedModel(NamedTuple):
+    weights: Weights
+    labels: LabelSpace
+    settings: ConfigDict  # A config's `model` section.
+    size: int  # The short side that frames are scaled to.
+    frame_step: int  # Video frames between the frames that it was trained on.
+    fill_void: bool
+    tracker: str
+    dataset: str  # What `evaluate` scores it on by default,
+    scenes: dict[str, int]  # and the generator's settings for that.
+    trained_on: list[str]  # Every data set whose train split it has seen.
+
+
+def save_model(folder: pathlib.Path, model: SavedModel) -> None:
+    header = model._asdict() | {
+        "format_version": FORMAT_VERSION,
+        "labels": dataclasses.asdict(model.labels),
+        "settings": model.settings.to_dict(),
+    }
+    tensors = {path: np.ascontiguousarray(value) for path, value in header.pop("weights").items()}
+    content = safetensors.numpy.save(tensors, {"vps_jax": json.dumps(header)})
+    write_atomically(folder / MODEL_FILE, content)
+
+
+def load_model(folder: PathLike) -> SavedModel:
+    """From a run folder, one of its stage folders, or the model file itself."""
+    path = local_path(folder)
+    path = path if path.is_file() else path / MODEL_FILE
+    if not path.is_file():
+        raise UserError(
+            f"{folder}: no {MODEL_FILE} here. Give a run folder that has reached a checkpoint."
+        )
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            header = (file.metadata() or {}).get("vps_jax")
+            if header is None:
+                raise UserError(f"{path}: these weights weren't saved by vps_jax.")
+            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except safetensors.SafetensorError as error:
+        raise UserError(f"{path}: not a whole safetensors file ({error}).") from None
+    fields = json.loads(header)
+    if fields.pop("format_version") > FORMAT_VERSION:
+        raise UserError(f"{path} was saved by a newer vps_jax. Upgrade to open it.")
+    fields["labels"] = LabelSpace.from_json(fields["labels"])
+    fields["settings"] = config_files.from_json(json.dumps(fields["settings"]))
+    return SavedModel(weights=weights, **fields)

@@ -1,0 +1,16 @@
+"""Model families by name."""
+
+from ml_collections import ConfigDict, FrozenConfigDict
+
+from vps_jax import sharding
+from vps_jax.errors import choose
+from vps_jax.models.base import Model
+from vps_jax.models.deeplab.model import VPSTransformer
+from vps_jax.structures import LabelSpace
+
+FAMILIES: dict[str, type[Model]] = {"vps_transformer": VPSTransformer}
+
+
+def build_model(settings: ConfigDict, labels: LabelSpace, precision: str = "auto") -> Model:
+    family = choose("model family", settings.family, FAMILIES)
+    return family(FrozenConfigDict(settings), labels, sharding.compute_dtype(precision))

@@ -1,0 +1,51 @@
+"""What the trainer and the predictor need from a model family."""
+
+from typing import Any
+
+import flax.linen as nn
+from ml_collections import FrozenConfigDict
+
+from vps_jax.structures import Array, Clip, ClipSpec, Detection, LabelSpace
+
+SIZE_MULTIPLE = 32  # Frames are padded to a multiple of this many pixels.
+
+
+class Model(nn.Module):
+    """A network with its loss and its streaming step."""
+
+    settings: FrozenConfigDict  # A config's `model` section.
+    labels: LabelSpace
+    dtype: Any  # Of activations. Parameters are float32.
+
+    @nn.nowrap
+    def clip_spec(self, video: bool) -> ClipSpec:
+        """The clips that `loss` takes in a video stage, or in an image stage."""
+        raise NotImplementedError
+
+    @nn.nowrap
+    def class_heads(self) -> tuple[str, ...]:
+        """Patterns of the parameter paths that depend on the classes."""
+        raise NotImplementedError
+
+    @nn.nowrap
+    def optional_parts(self) -> tuple[str, ...]:
+        """The submodules that may start afresh when the rest comes from another model."""
+        return ()
+
+    def loss(self, clip: Clip) -> dict[str, Array]:
+        """Weighted scalar terms, to be summed."""
+        raise NotImplementedError
+
+    def step(
+        self, memory: Any, started: Array, image: Array, extent: Array, fill_void: bool
+    ) -> tuple[Any, Detection]:
+        """Segments the next frame of a stream, and returns the new memory too.
+
+        Args:
+            memory: from the last step. None asks for its shapes, and creates every parameter.
+            started: False on a stream's first frame, when `memory` holds only zeros.
+            image: [H, W, 3] uint8, padded to SIZE_MULTIPLE.
+            extent: [2] int32, the height and width without padding. Padding comes out void.
+            fill_void: whether leftover pixels take the best stuff class.
+        """
+        raise NotImplementedError

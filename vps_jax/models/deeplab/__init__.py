@@ -1,0 +1,1 @@
+"""Panoptic-DeepLab, and VPS-Transformer on top of it."""

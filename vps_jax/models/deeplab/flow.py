@@ -1,0 +1,97 @@
+"""The optical flow decoder and its unsupervised loss. Flow is (dy, dx), from t to t − 1."""
+
+from collections.abc import Sequence
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from vps_jax.models.deeplab.decoder import Decoder
+from vps_jax.nn.layers import ConvBN
+from vps_jax.ops.correlation import correlation
+from vps_jax.ops.resize import resize_planes, shrink
+from vps_jax.ops.warp import warp_image
+from vps_jax.structures import OUTPUT_STRIDE, Array
+
+
+class FlowDecoder(nn.Module):
+    """Correlates two frames' features, and decodes the result as the instance decoder would."""
+
+    decoder: Decoder
+    width: int
+    radii: tuple[int, ...]  # Of the correlation at strides 4, 8, 16 and 32; 0 is none.
+
+    def setup(self) -> None:
+        self.embeddings = [ConvBN(self.width, relu=False) for _ in self.radii]
+
+    def embed(self, features: Sequence[Array]) -> list[Array]:
+        """Backbone features to the vectors of unit mean square that are matched and remembered."""
+        vectors = [embed(level) for embed, level in zip(self.embeddings, features)]
+        return [x * jax.lax.rsqrt(jnp.square(x).mean(-1, keepdims=True) + 1e-6) for x in vectors]
+
+    def __call__(self, current: Sequence[Array], previous: Sequence[Array]) -> Array:
+        """[B, H/4, W/4, 2] flow in input pixels, from two frames' embeddings."""
+        levels = []
+        for now, before, radius in zip(current, previous, self.radii):
+            if radius:
+                costs = correlation(now, before, radius)
+                # Where the match peaks matters, and its height doesn't.
+                costs = jax.nn.standardize(costs, axis=-1, epsilon=1e-3)
+                now = jnp.concatenate([costs, now], -1)
+            levels.append(now)
+        return self.decoder(levels)[0] * OUTPUT_STRIDE
+
+
+def _local_mean(x: Array) -> Array:
+    """3×3 means of the last two axes, without the border."""
+    x = x[..., :-2, :] + x[..., 1:-1, :] + x[..., 2:, :]
+    return (x[..., :-2] + x[..., 1:-1] + x[..., 2:]) / 9
+
+
+def _dissimilarity(a: Array, b: Array) -> Array:
+    """0.15 L1 + 0.85 (1 − SSIM)/2 of [B, 3, H, W] images in 0–1, as [B, H − 2, W − 2]."""
+    mean_a, mean_b = _local_mean(a), _local_mean(b)
+    product, squares = mean_a * mean_b, mean_a**2 + mean_b**2
+    covariance = _local_mean(a * b) - product
+    variances = _local_mean(a * a + b * b) - squares
+    ssim = (2 * product + 0.01**2) * (2 * covariance + 0.03**2)
+    ssim /= (squares + 0.01**2) * (variances + 0.03**2)
+    error = 0.15 * jnp.abs(a - b)[..., 1:-1, 1:-1] + 0.85 * jnp.clip((1 - ssim) / 2, 0, 1)
+    return error.mean(1)
+
+
+def _planes(images: Array) -> Array:
+    return jnp.moveaxis(images, -1, 1) / 255.0
+
+
+def photometric_loss(
+    flow: Array, current: Array, previous: Array, valid: Array, strides: Sequence[int]
+) -> Array:
+    """How badly the warped previous frame matches the current one, averaged over `strides`.
+
+    flow: [B, H/4, W/4, 2]. Frames: [B, H, W, 3] uint8. valid: [B, H, W] bool. Coarse strides
+    give a gradient where motion is larger than the texture.
+    """
+    losses = []
+    for stride in strides:
+        now, before = shrink(_planes(current), stride), shrink(_planes(previous), stride)
+        if stride < OUTPUT_STRIDE:
+            scaled = resize_planes(flow, now.shape[-2:])
+        else:
+            scaled = shrink(jnp.moveaxis(flow, -1, 1), stride // OUTPUT_STRIDE)
+        warped, inside = jax.vmap(warp_image)(before, scaled / stride)
+        weight = (inside & (shrink(valid, stride) == 1))[:, 1:-1, 1:-1]
+        losses.append((_dissimilarity(now, warped) * weight).sum() / jnp.maximum(weight.sum(), 1))
+    return sum(losses) / len(losses)
+
+
+def smoothness_loss(flow: Array, current: Array) -> Array:
+    """Second differences of the flow, as a share of the image's short side, away from edges."""
+    field = jnp.moveaxis(flow, -1, 1) / min(current.shape[1:3])
+    image = shrink(_planes(current), OUTPUT_STRIDE)
+    total: Array = 0
+    for axis in (-2, -1):
+        edges = jnp.abs(jnp.diff(image, axis=axis)).mean(1, keepdims=True)
+        edges = jax.lax.slice_in_dim(edges, 1, None, axis=axis)
+        total += (jnp.abs(jnp.diff(field, 2, axis=axis)) * jnp.exp(-10 * edges)).mean() / 2
+    return total

@@ -1,0 +1,51 @@
+"""Panoptic-DeepLab's three losses, at the input's resolution."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from vps_jax.models.deeplab.targets import Targets
+from vps_jax.ops.resize import resize_planes
+from vps_jax.structures import Array
+
+
+def mean_of_largest(values: Array, count: int) -> Array:
+    """The mean of the `count` largest of [N] non-negative float32 values, without a sort.
+
+    Such floats are ordered as their bits are, so the threshold is found a bit at a time.
+    """
+    bits = lax.bitcast_convert_type(jnp.abs(lax.stop_gradient(values)), jnp.int32)
+
+    def try_bit(index: Array, threshold: Array) -> Array:
+        raised = threshold | (1 << 30) >> index
+        return jnp.where((bits >= raised).sum(dtype=jnp.float32) >= count, raised, threshold)
+
+    threshold = lax.fori_loop(0, 31, try_bit, jnp.int32(0))
+    above, tied = bits > threshold, bits == threshold
+    return (values * (above + tied * (count - above.sum()) / tied.sum())).sum() / count
+
+
+def semantic_loss(logits: Array, targets: Targets, top_fraction: float) -> Array:
+    """Weighted cross-entropy of [B, h, w, K] logits over each image's hardest pixels."""
+    logits = resize_planes(logits, targets.semantic.shape[1:])
+    is_target = targets.semantic[:, None] == jnp.arange(logits.shape[1])[:, None, None]
+    entropy = jax.nn.logsumexp(logits, axis=1) - (logits * is_target).sum(1)
+    entropy = (entropy * targets.semantic_weight).reshape(len(logits), -1)
+    count = max(1, int(top_fraction * entropy.shape[1]))
+    return jax.vmap(mean_of_largest, (0, None))(entropy, count).mean()
+
+
+def _weighted_mean(errors: Array, weights: Array) -> Array:
+    return (errors * weights).sum() / jnp.maximum(weights.sum(dtype=jnp.float32), 1)
+
+
+def center_loss(heatmap: Array, targets: Targets) -> Array:
+    """Mean squared error of a [B, h, w, 1] heatmap."""
+    error = resize_planes(heatmap, targets.heatmap.shape[1:])[:, 0] - targets.heatmap
+    return _weighted_mean(jnp.square(error), targets.heatmap_weight)
+
+
+def offset_loss(offsets: Array, targets: Targets) -> Array:
+    """Mean absolute error of [B, h, w, 2] offsets in input pixels."""
+    error = resize_planes(offsets, targets.heatmap.shape[1:]) - targets.offsets
+    return _weighted_mean(jnp.abs(error).mean(1), targets.offset_weight)

@@ -1,0 +1,144 @@
+"""From the three heads to a panoptic map: centre NMS, grouping and the majority vote."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from vps_jax.ops.overlap import overlap_table
+from vps_jax.ops.resize import resize_planes
+from vps_jax.structures import OUTPUT_STRIDE, VOID, Array, LabelSpace, Panoptic, slot_dtype
+
+_CENTERS_A_PASS = 16
+
+
+def _window_max(x: Array, window: int) -> Array:
+    """The maximum of [H, W] over a square around each pixel."""
+    height, width = x.shape
+    x = jnp.pad(x, window // 2, constant_values=-jnp.inf)
+    x = functools.reduce(jnp.maximum, [x[i : i + height] for i in range(window)])
+    x = lax.optimization_barrier(x)  # Fused, the two passes would cost window² a pixel.
+    return functools.reduce(jnp.maximum, [x[:, i : i + width] for i in range(window)])
+
+
+@functools.partial(jax.jit, static_argnames=("window", "max_centers"))
+def find_centers(
+    heatmap: Array, threshold: float, window: int, max_centers: int
+) -> tuple[Array, Array]:
+    """The peaks of an [H, W] heatmap: [N, 2] (y, x) and [N] heights, highest first, then zeros.
+
+    Of peaks that tie within a window only one stays, as two would cut an object in half.
+    """
+    height, width = heatmap.shape
+    peak = (heatmap > threshold) & (heatmap == _window_max(heatmap, window))
+    # A cell this small holds only peaks that tie, so the search is over cells and not pixels.
+    cell = max(side for side in (1, 2, 4) if side <= window // 2 + 1)
+    peaks = jnp.pad(jnp.where(peak, heatmap, 0), ((0, -height % cell), (0, -width % cell)))
+    cells = peaks.reshape(-1, cell, peaks.shape[1] // cell, cell)
+    best = cells.max(1).max(-1)
+    scores, index = lax.top_k(jnp.pad(best.ravel(), (0, max_centers)), max_centers)
+    row, column = jnp.divmod(index, best.shape[1])
+    within = cells[row, :, column].reshape(max_centers, -1).argmax(1)
+    centers = jnp.stack([row * cell + within // cell, column * cell + within % cell], -1)
+
+    close = (jnp.abs(centers[:, None] - centers) <= window // 2).all(-1)
+    scores = jnp.where(jnp.tril(close, -1).any(1), 0, scores)
+    order = jnp.argsort(-scores, stable=True)
+    return centers[order], scores[order]
+
+
+@jax.jit
+def group_pixels(offsets: Array, centers: Array, count: Array) -> Array:
+    """For [2, H, W] offsets, the nearest of the first `count` centres to where each pixel points.
+
+    Passes over a few centres at a time keep memory at one map, and stop at `count`.
+    """
+    _, height, width = offsets.shape
+    y, x = jnp.arange(height)[:, None] + offsets[0], jnp.arange(width) + offsets[1]
+    centers = jnp.where(jnp.arange(len(centers))[:, None] < count, centers, 1e9)
+    centers = jnp.pad(centers, ((0, -len(centers) % _CENTERS_A_PASS), (0, 0)), constant_values=1e9)
+
+    def distance_to(center_y: Array, center_x: Array) -> Array:
+        return jnp.square(y - center_y) + jnp.square(x - center_x)
+
+    def one_pass(number: Array, nearest: Array) -> Array:
+        start = number * _CENTERS_A_PASS
+        batch = lax.dynamic_slice_in_dim(centers, start, _CENTERS_A_PASS)
+        best = distance_to(*(jnp.take(centers[:, i], nearest, mode="clip") for i in (0, 1)))
+        for index in range(_CENTERS_A_PASS):
+            distance = distance_to(batch[index, 0], batch[index, 1])
+            nearest = jnp.where(distance < best, start + index, nearest)
+            best = jnp.minimum(distance, best)
+        return nearest
+
+    passes = -(-count // _CENTERS_A_PASS)
+    return lax.fori_loop(0, passes, one_pass, jnp.zeros((height, width), jnp.int32))
+
+
+def _argmax_planes(planes: Array) -> Array:
+    """The first best of [K, H, W], as a chain that fuses with the resize before it."""
+    best, index = planes[0], jnp.zeros(planes.shape[1:], jnp.int32)
+    for k in range(1, len(planes)):
+        index = jnp.where(planes[k] > best, k, index)
+        best = jnp.maximum(planes[k], best)
+    return index
+
+
+@functools.partial(jax.jit, static_argnames=("labels", "nms_window", "max_centers", "fill_void"))
+def postprocess(
+    logits: Array,
+    heatmap: Array,
+    offsets: Array,
+    labels: LabelSpace,
+    extent: Array | None = None,
+    center_threshold: float = 0.1,
+    nms_window: int = 7,
+    max_centers: int = 200,
+    stuff_area: int = 2048,
+    fill_void: bool = False,
+) -> Panoptic:
+    """One frame's stride-4 heads to its full-size result.
+
+    Args:
+        logits: [h, w, K].
+        heatmap: [h, w, 1].
+        offsets: [h, w, 2] (dy, dx) in full-size pixels.
+        labels: the K classes.
+        extent: the height and width without padding.
+        stuff_area: a stuff class with fewer pixels is void, unless `fill_void`.
+        fill_void: with no centre, thing pixels take the best stuff class instead of void.
+
+    Returns:
+        Slots 1 to K for stuff, then one for each centre. Instances count from 1.
+    """
+    num_classes = len(labels)
+    size = (logits.shape[0] * OUTPUT_STRIDE, logits.shape[1] * OUTPUT_STRIDE)
+    extent = jnp.array(size) if extent is None else extent
+    inside = (jnp.arange(size[0])[:, None] < extent[0]) & (jnp.arange(size[1]) < extent[1])
+    is_thing = jnp.array(labels.is_thing)
+
+    heatmap = jnp.where(inside, resize_planes(heatmap, size)[0], 0)
+    centers, scores = find_centers(heatmap, center_threshold, nms_window, max_centers)
+    count = (scores > 0).sum()
+    if fill_void:
+        logits = jnp.where(is_thing & (count == 0), -1e9, logits)
+    semantic = _argmax_planes(resize_planes(logits, size))
+    groups = group_pixels(resize_planes(offsets, size), centers, count)
+
+    first_instance = 1 + num_classes
+    num_slots = first_instance + max_centers
+    thing_slots = jnp.where(count > 0, first_instance + groups, 0)
+    slots = jnp.where(inside, jnp.where(is_thing[semantic], thing_slots, 1 + semantic), 0)
+    votes = overlap_table(slots, semantic, (num_slots, num_classes))
+
+    slot = jnp.arange(num_slots)
+    is_instance = slot >= first_instance
+    min_area = jnp.where(is_instance | fill_void, 1, jnp.maximum(stuff_area, 1))
+    kept = (slot > 0) & (votes.sum(1) >= min_area)
+    return Panoptic(
+        slots=jnp.where(kept, slot, 0).astype(slot_dtype(num_slots))[slots],
+        classes=jnp.where(kept, votes.argmax(1), VOID),
+        track_ids=jnp.cumsum(kept & is_instance) * (kept & is_instance),
+        scores=jnp.concatenate([jnp.ones(first_instance), jnp.minimum(scores, 1)]) * kept,
+    )

@@ -1,0 +1,63 @@
+"""Panoptic-DeepLab's training targets, built on the device from one frame's slots."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from vps_jax.ops.overlap import overlap_table
+from vps_jax.structures import VOID, Array
+
+SMALL_INSTANCE_WEIGHT = 3.0
+
+
+class Targets(NamedTuple):
+    semantic: Array  # [H, W] int32
+    semantic_weight: Array  # [H, W]
+    heatmap: Array  # [H, W]
+    heatmap_weight: Array  # [H, W]: not on void or crowd.
+    offsets: Array  # [2, H, W] (dy, dx) in pixels, to the instance's centre.
+    offset_weight: Array  # [H, W]: on instances alone.
+
+
+def make_targets(
+    slots: Array, classes: Array, track_ids: Array, is_thing: Array, sigma: int, small_area: int
+) -> Targets:
+    """slots: [H, W]. classes, track_ids: [S]. is_thing: [256]. sigma and small_area: pixels."""
+    height, width = slots.shape
+    ys, xs = jnp.arange(height), jnp.arange(width)
+    by_row = overlap_table(slots, ys[:, None], (len(classes), height)).astype(jnp.float32)
+    by_column = overlap_table(slots, xs, (len(classes), width)).astype(jnp.float32)
+    area = by_row.sum(1)
+    center_y = (by_row * ys).sum(1) / jnp.maximum(area, 1)
+    center_x = (by_column * xs).sum(1) / jnp.maximum(area, 1)
+
+    thing = jnp.asarray(is_thing)[classes]
+    instance = thing & (track_ids != 0) & (area > 0)
+    known = classes != VOID
+    weight = known * jnp.where(instance & (area < small_area), SMALL_INSTANCE_WEIGHT, 1.0)
+    return Targets(
+        semantic=classes[slots],
+        semantic_weight=weight[slots],
+        heatmap=_heatmap(center_y, center_x, instance, (height, width), sigma),
+        heatmap_weight=(instance | known & ~thing)[slots],
+        offsets=jnp.stack([center_y[slots] - ys[:, None], center_x[slots] - xs]),
+        offset_weight=instance[slots],
+    )
+
+
+def _heatmap(y: Array, x: Array, present: Array, size: tuple[int, int], sigma: int) -> Array:
+    """The maximum of Gaussians at the truncated centres, cut off at 3σ + 1.
+
+    A Gaussian is a row times a column, so each is drawn as one row and then spread vertically.
+    """
+    reach = 3 * sigma + 1
+    distance = jnp.arange(size[1]) - jnp.floor(x)[:, None]
+    profiles = jnp.exp(-(distance**2) / (2 * sigma**2)) * (jnp.abs(distance) <= reach)
+    rows = jnp.zeros((size[0] + 2 * reach, size[1]))
+    rows = rows.at[y.astype(jnp.int32) + reach].max(profiles * present[:, None])
+    heatmap = jnp.zeros(size)
+    for shift in range(2 * reach + 1):
+        falloff = float(np.exp(-((shift - reach) ** 2) / (2 * sigma**2)))
+        heatmap = jnp.maximum(heatmap, rows[shift : shift + size[0]] * falloff)
+    return heatmap

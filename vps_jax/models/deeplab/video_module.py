@@ -1,0 +1,57 @@
+"""The lightweight Transformer between the backbone and the decoders (paper, section 3.1)."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+
+from vps_jax.nn.layers import Attention, Linear, layer_norm
+from vps_jax.ops.resize import resize
+from vps_jax.structures import Array
+
+
+class VideoModule(nn.Module):
+    """Refines stride-32 features by attention over the frame, and then over its past."""
+
+    attention: str  # "space", "global" or "local"
+    width: int  # d
+    heads: int
+    position_grid: tuple[int, int]
+
+    def setup(self) -> None:
+        self.reduction = Linear(self.width)
+
+    def reduce(self, features: Array) -> Array:
+        """[..., C] backbone features to the [..., d] tokens that memory holds."""
+        return self.reduction(features)
+
+    @nn.compact
+    def __call__(self, features: Array, tokens: Array, past: Array | None) -> Array:
+        """features: [B, h, w, C]. tokens: [B, h, w, d]. past: [B, S, h, w, d], oldest first."""
+        batch, height, width, depth = tokens.shape
+        init = nn.initializers.normal(0.02)
+        grid = self.param("position", init, (*self.position_grid, depth))
+        position = resize(grid, (height, width)).reshape(-1, depth).astype(tokens.dtype)
+
+        tokens = tokens.reshape(batch, -1, depth)
+        placed = tokens + position
+        x = tokens + Attention(self.heads, name="space")(placed, placed, tokens)
+        x = layer_norm(x, "space_norm")
+
+        if past is not None:
+            frames = past.shape[1] + 1
+            # One vector for each age, oldest first; the last is the current frame's.
+            ages = self.param("time_embedding", init, (frames, 1, depth)).astype(x.dtype)
+            values = jnp.concatenate([past.reshape(batch, -1, *x.shape[1:]), tokens[:, None]], 1)
+            query, keys = x + position + ages[-1], values + position + ages
+            if self.attention == "global":  # Each token reads the whole past.
+                keys, values = (m[:, :-1].reshape(batch, -1, depth) for m in (keys, values))
+            else:  # Each token reads its own position in every frame.
+                query = query.reshape(-1, 1, depth)
+                keys, values = (m.swapaxes(1, 2).reshape(-1, frames, depth) for m in (keys, values))
+            recalled = Attention(self.heads, name="time")(query, keys, values)
+            x = layer_norm(x + recalled.reshape(x.shape), "time_norm")
+
+        hidden = nn.gelu(Linear(depth, name="mlp_in")(x), approximate=False)
+        x = layer_norm(x + Linear(depth, name="mlp_out")(hidden), "mlp_norm")
+        # Starting at zero, the module leaves a trained image model as it is.
+        update = Linear(features.shape[-1], nn.initializers.zeros, name="expansion")(x)
+        return nn.relu(features + update.reshape(features.shape))

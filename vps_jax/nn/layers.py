@@ -1,0 +1,132 @@
+"""Convolutions, normalisation and attention. Layers compute in the type of their input."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from vps_jax.ops.depthwise import depthwise_conv
+from vps_jax.structures import Array
+
+IMAGENET_MEAN = (123.675, 116.28, 103.53)
+IMAGENET_STD = (58.395, 57.12, 57.375)
+
+# Variable collections of BatchNorm statistics.
+FIXED_STATS = "batch_stats"
+LIVE_STATS = "live_stats"
+
+_he_normal = nn.initializers.he_normal()
+
+
+def normalize_images(images: Array, dtype: jnp.dtype) -> Array:
+    """uint8 RGB to the ImageNet backbones' input."""
+    return ((images - jnp.array(IMAGENET_MEAN)) / jnp.array(IMAGENET_STD)).astype(dtype)
+
+
+class BatchNorm(nn.Module):
+    """Trains exactly when its statistics are passed in LIVE_STATS rather than FIXED_STATS.
+
+    So the trainer freezes any part of a model by path, and no layer takes a `train` flag.
+    """
+
+    decay: float = 0.9
+    epsilon: float = 1e-5
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        shape = x.shape[-1:]
+        live = self.has_variable(LIVE_STATS, "mean")
+        collection = LIVE_STATS if live else FIXED_STATS
+        running_mean = self.variable(collection, "mean", jnp.zeros, shape)
+        running_var = self.variable(collection, "var", jnp.ones, shape)
+        mean, var = running_mean.value, running_var.value
+        values = x.astype(jnp.float32)
+        if live:
+            axes = tuple(range(x.ndim - 1))
+            mean = values.mean(axes)
+            var = jnp.maximum(jnp.square(values).mean(axes) - jnp.square(mean), 0)
+            running_mean.value += (1 - self.decay) * (mean - running_mean.value)
+            running_var.value += (1 - self.decay) * (var - running_var.value)
+        scale = self.param("scale", nn.initializers.ones, shape) * lax.rsqrt(var + self.epsilon)
+        shift = self.param("bias", nn.initializers.zeros, shape) - mean * scale
+        return (values * scale + shift).astype(x.dtype)
+
+
+class ConvBN(nn.Module):
+    """Convolution with PyTorch's symmetric padding, BatchNorm and, by default, ReLU."""
+
+    features: int
+    size: int = 1
+    stride: int = 1
+    dilation: int = 1
+    relu: bool = True
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        shape = (self.size, self.size, x.shape[-1], self.features)
+        kernel = self.param("kernel", _he_normal, shape).astype(x.dtype)
+        if self.size == 1:
+            x = matmul(x[:, :: self.stride, :: self.stride], kernel[0, 0])
+        else:
+            x = lax.conv_general_dilated(
+                x,
+                kernel,
+                window_strides=(self.stride,) * 2,
+                padding=[(self.size // 2 * self.dilation,) * 2] * 2,
+                rhs_dilation=(self.dilation,) * 2,
+                dimension_numbers=("NHWC", "HWIO", "NHWC"),
+            )
+        x = BatchNorm(name="bn")(x)
+        return nn.relu(x) if self.relu else x
+
+
+class SeparableConv(nn.Module):
+    """Depthwise convolution, BatchNorm, ReLU, then a 1×1 ConvBN."""
+
+    features: int
+    size: int = 5
+    dilation: int = 1
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        init = nn.initializers.normal((2 / self.size**2) ** 0.5)
+        kernel = self.param("depthwise", init, (self.size, self.size, x.shape[-1]))
+        x = depthwise_conv(x, kernel.astype(x.dtype), self.dilation)
+        return ConvBN(self.features, name="pointwise")(nn.relu(BatchNorm(name="bn")(x)))
+
+
+def matmul(x: Array, kernel: Array) -> Array:
+    """[..., C] by [C, D] as one 2D product, whose gradients need no transposed copies."""
+    return (x.reshape(-1, x.shape[-1]) @ kernel).reshape(*x.shape[:-1], -1)
+
+
+class Linear(nn.Module):
+    features: int
+    kernel_init: nn.initializers.Initializer = nn.initializers.xavier_uniform()
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        kernel = self.param("kernel", self.kernel_init, (x.shape[-1], self.features))
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        return matmul(x, kernel.astype(x.dtype)) + bias.astype(x.dtype)
+
+
+def layer_norm(x: Array, name: str) -> Array:
+    """With PyTorch's epsilon."""
+    return nn.LayerNorm(epsilon=1e-5, dtype=x.dtype, name=name)(x)
+
+
+class Attention(nn.Module):
+    """Multi-head attention from [B, N, d] queries to [B, M, d] keys and values."""
+
+    heads: int
+
+    @nn.compact
+    def __call__(self, query: Array, key: Array, value: Array) -> Array:
+        width = query.shape[-1]
+        q, k, v = (
+            Linear(width, name=name)(x).reshape(*x.shape[:2], self.heads, -1)
+            for name, x in (("query", query), ("key", key), ("value", value))
+        )
+        mixed = jax.nn.dot_product_attention(q, k, v)
+        return Linear(width, name="output")(mixed.reshape(query.shape))

@@ -1,0 +1,36 @@
+"""Scaling of frames and slot maps on the host, alike in training and prediction."""
+
+import cv2
+import numpy as np
+
+from vps_jax.structures import Size
+
+PADDING_COLOR = (124, 116, 104)  # ImageNet's mean, which is 0 to the network.
+MAX_ASPECT = 4
+
+
+def scaled_size(size: Size, short_side: float) -> Size:
+    """`size` with that short side. A frame longer than MAX_ASPECT to 1 comes out smaller."""
+    scale = short_side / max(min(size), max(size) / MAX_ASPECT)
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def resize_image(image: np.ndarray, size: Size) -> np.ndarray:
+    if image.shape[:2] == size:
+        return image
+    method = cv2.INTER_AREA if size[0] < image.shape[0] else cv2.INTER_LINEAR
+    return cv2.resize(image, size[::-1], interpolation=method)
+
+
+def resize_slots(slots: np.ndarray, size: Size) -> np.ndarray:
+    if slots.shape == size:
+        return slots
+    return cv2.resize(slots, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+def pad_image(image: np.ndarray, size: Size, top: int = 0, left: int = 0) -> np.ndarray:
+    """Puts an RGB image at (top, left) of a canvas of `size`."""
+    bottom, right = size[0] - top - image.shape[0], size[1] - left - image.shape[1]
+    return cv2.copyMakeBorder(
+        image, top, bottom, left, right, cv2.BORDER_CONSTANT, value=PADDING_COLOR
+    )

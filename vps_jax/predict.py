@@ -1,0 +1,148 @@
+"""The streaming predictor, which `predict`, `evaluate` and the Python API all run."""
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import cv2
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from vps_jax.errors import UserError, choose
+from vps_jax.io.files import PathLike
+from vps_jax.io.images import MAX_SIDE, check_frame_size
+from vps_jax.model_files import SavedModel, load_model
+from vps_jax.models import build_model
+from vps_jax.models.base import SIZE_MULTIPLE, Model
+from vps_jax.models.variables import as_variables
+from vps_jax.ops.frames import pad_image, resize_image, resize_slots, scaled_size
+from vps_jax.structures import OUTPUT_STRIDE, Detection, Panoptic, Size
+from vps_jax.tracking import TRACKERS
+
+
+class Result(NamedTuple):
+    """One frame's outputs, as NumPy arrays at the frame's size."""
+
+    frame: np.ndarray
+    tracked: dict[str, Panoptic]  # By tracker.
+    logits: np.ndarray | None  # [H, W, classes], on request.
+    flow: np.ndarray | None  # [H, W, 2] (dy, dx) to the frame before, on request.
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _detect(model: Model, fill_void: bool, variables: Any, *inputs: Any) -> tuple[Any, Detection]:
+    return model.apply(variables, *inputs, fill_void, method="step")  # type: ignore[return-value]
+
+
+@functools.lru_cache(maxsize=16)
+def _shapes(model: Model, size: Size) -> tuple[Any, Detection]:
+    """Of the memory and the detection for frames padded to `size`."""
+
+    def first_step() -> Any:
+        inputs = (None, False, jnp.zeros((*size, 3), jnp.uint8), jnp.array(size), False)
+        return model.init_with_output(jax.random.key(0), *inputs, method="step")[0]
+
+    return jax.eval_shape(first_step)
+
+
+class Predictor:
+    """Segments and tracks videos. Each call of `stream` or `results` is a new video."""
+
+    def __init__(
+        self,
+        saved: SavedModel,
+        tracker: str | None = None,
+        size: int | None = None,
+        precision: str = "auto",
+    ) -> None:
+        self.saved = saved
+        self.labels = saved.labels
+        self.tracker = tracker or saved.tracker
+        self.size = saved.size if size is None else size
+        choose("tracker", self.tracker, TRACKERS)
+        if not SIZE_MULTIPLE <= self.size <= MAX_SIDE // 2:
+            raise UserError(f"size must be from {SIZE_MULTIPLE} to {MAX_SIDE // 2}, not {size}.")
+        self._model = build_model(saved.settings, saved.labels, precision)
+        self._variables = jax.device_put(as_variables(saved.weights), jax.local_devices()[0])
+
+    def stream(self, frames: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, Panoptic]]:
+        """For each [H, W, 3] uint8 RGB frame, that frame and its result at the same size."""
+        for result in self.results(frames):
+            yield result.frame, result.tracked[self.tracker]
+
+    def results(
+        self,
+        frames: Iterable[np.ndarray],
+        trackers: Sequence[str] = (),
+        logits: bool = False,
+        flow: bool = False,
+    ) -> Iterator[Result]:
+        """Like `stream`, with several trackers on one pass of the network, and logits and flow."""
+        chosen = {name: choose("tracker", name, TRACKERS) for name in trackers or [self.tracker]}
+        states: dict[str, Any] = {}
+        last_size = None
+        for frame in frames:
+            size = _frame_size(frame)
+            extent = scaled_size(size, self.size)
+            padded = (_round_up(extent[0]), _round_up(extent[1]))
+            started = size == last_size
+            if not started:  # A change of size is a cut: tracks end, and ids go on counting.
+                memory, like = _shapes(self._model, padded)
+                memory = jax.tree.map(self._zeros, memory)
+                for name, tracker in chosen.items():
+                    if tracker.needs_flow and like.flow is None:
+                        raise UserError(f"the {name} tracker needs flow, which this model lacks.")
+                    state = tracker.start(like, states[name].next_id if name in states else 1)
+                    states[name] = jax.device_put(state, jax.local_devices()[0])
+            last_size = size
+
+            inputs = (started, pad_image(resize_image(frame, extent), padded), np.int32(extent))
+            memory, found = _detect(
+                self._model, self.saved.fill_void, self._variables, memory, *inputs
+            )
+            tracked = {}
+            for name, tracker in chosen.items():
+                states[name], tracked[name] = tracker.step(states[name], found)
+            for name, panoptic in jax.device_get(tracked).items():
+                slots = resize_slots(panoptic.slots[: extent[0], : extent[1]], size)
+                tracked[name] = panoptic._replace(slots=slots)
+            field = _at_frame_size(found.flow if flow else None, extent, size)
+            yield Result(
+                frame,
+                tracked,
+                _at_frame_size(found.logits if logits else None, extent, size),
+                None if field is None else field * np.divide(size, extent, dtype=np.float32),
+            )
+
+    @staticmethod
+    def _zeros(like: jax.ShapeDtypeStruct) -> jax.Array:
+        return jax.device_put(np.zeros(like.shape, like.dtype), jax.local_devices()[0])
+
+
+def load(model: PathLike, tracker: str | None = None, size: int | None = None) -> Predictor:
+    """The predictor of a run folder. `tracker` and `size` replace the model's own."""
+    return Predictor(load_model(model), tracker, size)
+
+
+def _round_up(side: int) -> int:
+    return side + -side % SIZE_MULTIPLE
+
+
+def _frame_size(frame: np.ndarray) -> Size:
+    shape, dtype = getattr(frame, "shape", ()), getattr(frame, "dtype", type(frame).__name__)
+    if not isinstance(frame, np.ndarray) or shape[2:] != (3,) or dtype != np.uint8 or 0 in shape:
+        raise UserError(f"a frame must be an [H, W, 3] uint8 NumPy array, not {dtype} {shape}.")
+    check_frame_size(shape[0], shape[1])
+    return shape[0], shape[1]
+
+
+def _at_frame_size(field: Any, extent: Size, size: Size) -> np.ndarray | None:
+    """[h, w, C] at the network's output stride, without its padding and at `size`."""
+    if field is None:
+        return None
+    planes = []
+    for plane in np.moveaxis(np.asarray(field, np.float32), -1, 0):
+        enlarged = cv2.resize(plane, None, fx=OUTPUT_STRIDE, fy=OUTPUT_STRIDE)
+        planes.append(resize_image(enlarged[: extent[0], : extent[1]], size))
+    return np.stack(planes, -1)

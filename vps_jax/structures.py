@@ -1,0 +1,159 @@
+"""The types that readers, models, trackers, metrics and drawing exchange."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vps_jax.errors import UserError
+
+Array = Any  # A NumPy or a JAX array.
+Size = tuple[int, int]  # (height, width) in pixels.
+
+VOID = 255  # The class of pixels that have none.
+OUTPUT_STRIDE = 4  # Of the logits, flow and other maps that networks give.
+MAX_SEGMENTS = 4095  # In one frame.
+MAX_TRACK_ID = 2**31 - 1
+
+
+def slot_dtype(num_slots: int) -> type[np.unsignedinteger]:
+    return np.uint8 if num_slots <= 256 else np.uint16
+
+
+def find_runs(*maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Starts and lengths of the runs, in row-major order, over which no map changes."""
+    changed = np.zeros(maps[0].size, bool)
+    changed[:1] = True
+    for values in maps:
+        flat = values.ravel()
+        changed[1:] |= flat[1:] != flat[:-1]
+    starts = np.flatnonzero(changed)
+    return starts, np.diff(starts, append=changed.size)
+
+
+class Panoptic(NamedTuple):
+    """One frame's segments: a map of slots, and a table that says what each slot is.
+
+    Slot 0 is void. A slot may cover no pixel. Stuff has track id 0; so has a crowd of things.
+    """
+
+    slots: Array  # [H, W] uint8 or uint16
+    classes: Array  # [S] int32
+    track_ids: Array  # [S] int32
+    scores: Array  # [S] float32, 0 to 1
+
+    @property
+    def semantic(self) -> Array:
+        """[H, W] classes, VOID where there is none."""
+        return self.classes[self.slots]
+
+    @property
+    def instance(self) -> Array:
+        """[H, W] track ids."""
+        return self.track_ids[self.slots]
+
+    @classmethod
+    def from_codes(
+        cls, codes: np.ndarray, decode: Callable[[np.ndarray], tuple[Array, Array]]
+    ) -> "Panoptic":
+        """From an [H, W] map in any integer encoding.
+
+        `decode` takes the distinct codes, as int64, and returns their classes and track ids.
+        """
+        starts, lengths = find_runs(codes)
+        distinct, code_of_run = np.unique(codes.ravel()[starts], return_inverse=True)
+        classes, ids = (np.asarray(x, np.int64) for x in decode(distinct.astype(np.int64)))
+        keys = np.where(classes == VOID, -1, classes << 32 | ids)
+        keys, slot_of_code = np.unique(np.append(-1, keys), return_inverse=True)
+        if len(keys) - 1 > MAX_SEGMENTS:
+            raise UserError(
+                f"{len(keys) - 1} segments in one frame; the limit is {MAX_SEGMENTS}. "
+                "Was the label map blurred, or saved as JPEG?"
+            )
+        slot_of_run = slot_of_code[1:].astype(slot_dtype(len(keys)))[code_of_run]
+        keys[0] = VOID << 32
+        return cls(
+            slots=np.repeat(slot_of_run, lengths).reshape(codes.shape),
+            classes=(keys >> 32).astype(np.int32),
+            track_ids=(keys & MAX_TRACK_ID).astype(np.int32),
+            scores=np.ones(len(keys), np.float32),
+        )
+
+    @classmethod
+    def from_maps(cls, semantic: Array, instance: Array) -> "Panoptic":
+        """From [H, W] classes and [H, W] track ids."""
+        semantic, instance = np.asarray(semantic), np.asarray(instance)
+        if semantic.ndim != 2 or semantic.shape != instance.shape or not semantic.size:
+            raise UserError(f"need two [H, W] maps, not {semantic.shape} and {instance.shape}")
+        for name, values, limit in ("class", semantic, VOID), ("track id", instance, MAX_TRACK_ID):
+            if values.dtype.kind not in "iub" or values.min() < 0 or values.max() > limit:
+                raise UserError(f"each {name} must be an integer from 0 to {limit}")
+        codes = semantic.astype(np.int64) << 32 | instance.astype(np.int64)
+        return cls.from_codes(codes, lambda code: (code >> 32, code & MAX_TRACK_ID))
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelSpace:
+    """The classes of a data set or a model. A class is its position here."""
+
+    names: tuple[str, ...]
+    is_thing: tuple[bool, ...]
+    colors: tuple[tuple[int, int, int], ...]
+    # What the data set's own files call each class, where that isn't its position.
+    label_ids: tuple[int, ...] = ()
+
+    void = VOID
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.names) <= VOID:
+            raise UserError(f"there must be 1 to {VOID} classes, not {len(self.names)}")
+        if not len(self.names) == len(self.is_thing) == len(self.colors):
+            raise UserError("each class needs a name, a thing flag and a colour")
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def thing_table(self) -> np.ndarray:
+        """[256] bool, to be indexed by class. VOID is no thing."""
+        return np.pad(np.array(self.is_thing, bool), (0, VOID + 1 - len(self)))
+
+    def same_classes(self, other: "LabelSpace") -> bool:
+        return (self.names, self.is_thing) == (other.names, other.is_thing)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Sequence[Any]]) -> "LabelSpace":
+        """The inverse of `dataclasses.asdict`."""
+        return cls(
+            tuple(fields["names"]),
+            tuple(fields["is_thing"]),
+            tuple(tuple(color) for color in fields["colors"]),
+            tuple(fields["label_ids"]),
+        )
+
+
+class ClipSpec(NamedTuple):
+    """The training clips that a model asks for."""
+
+    frames: int  # T, oldest first.
+    labelled: int = 1  # L: the last L frames come with labels.
+
+
+class Clip(NamedTuple):
+    """A batch of training clips. The labelled frames of a clip share one table of slots."""
+
+    images: Array  # [B, T, H, W, 3] uint8
+    slots: Array  # [B, L, H, W] uint8
+    classes: Array  # [B, S] int32
+    track_ids: Array  # [B, S] int32
+    valid: Array  # [B, H, W] bool: False on padding.
+    has_past: Array  # [B] bool: False where the earlier frames only repeat the last.
+
+
+class Detection(NamedTuple):
+    """What a model finds in one frame, before tracking. Its track ids hold for this frame only."""
+
+    panoptic: Panoptic
+    flow: Array | None = None  # [H/4, W/4, 2] (dy, dx) in pixels, from this frame to the last.
+    logits: Array | None = None  # [H/4, W/4, classes]

@@ -1,0 +1,31 @@
+"""What every tracker is: a jitted step with fixed shapes that rewrites a frame's track ids."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+
+from vps_jax.structures import Array, Detection, Panoptic
+
+
+class TrackerState(NamedTuple):
+    next_id: Array  # int32: no id is given twice.
+    memory: Any  # The tracker's own.
+
+
+class Tracker(NamedTuple):
+    # An empty memory for detections shaped like the given one.
+    empty_memory: Callable[[Detection], Any]
+    step: Callable[[TrackerState, Detection], tuple[TrackerState, Panoptic]]
+    needs_flow: bool = False
+
+    def start(self, like: Detection, next_id: Array = 1) -> TrackerState:
+        return TrackerState(jnp.asarray(next_id, jnp.int32), self.empty_memory(like))
+
+
+def assign_ids(panoptic: Panoptic, inherited: Array, next_id: Array) -> tuple[Panoptic, Array]:
+    """Gives each instance its [S] inherited id or, where that is 0, a new one."""
+    is_instance = panoptic.track_ids != 0
+    born = is_instance & (inherited == 0)
+    ids = jnp.where(born, next_id + jnp.cumsum(born) - 1, inherited * is_instance)
+    return panoptic._replace(track_ids=ids), next_id + born.sum()

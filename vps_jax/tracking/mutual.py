@@ -1,0 +1,46 @@
+"""VPS-Transformer's tracker: warp the last frame's masks, and keep mutual best matches."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+
+from vps_jax.ops.overlap import overlap_table, table_iou
+from vps_jax.ops.resize import resize_planes
+from vps_jax.ops.warp import warp_slots
+from vps_jax.structures import Array, Detection, Panoptic
+from vps_jax.tracking.base import TrackerState, assign_ids
+
+IOU_THRESHOLD = 0.3
+
+
+def empty_memory(like: Detection) -> Panoptic:
+    return jax.tree.map(jnp.zeros_like, like.panoptic)
+
+
+@jax.jit
+def associate(previous: Panoptic, current: Panoptic, threshold: float = IOU_THRESHOLD) -> Array:
+    """[S] the id that each current slot inherits, or 0.
+
+    Two instances of one class match if each is the other's best by IoU, above `threshold`.
+    """
+    shape = (len(previous.classes), len(current.classes))
+    iou = table_iou(overlap_table(previous.slots, current.slots, shape))
+    iou *= (previous.classes[:, None] == current.classes) & (iou > threshold)
+    iou *= (previous.track_ids[:, None] != 0) & (current.track_ids != 0)
+    best_previous = iou.argmax(0)
+    mutual = (iou.argmax(1)[best_previous] == jnp.arange(shape[1])) & (iou.max(0) > 0)
+    return previous.track_ids[best_previous] * mutual
+
+
+@functools.partial(jax.jit, static_argnames="warp")
+def step(
+    state: TrackerState, detection: Detection, warp: bool = True
+) -> tuple[TrackerState, Panoptic]:
+    previous = state.memory
+    if warp:
+        flow = resize_planes(detection.flow, previous.slots.shape)
+        previous = previous._replace(slots=warp_slots(previous.slots, flow))
+    inherited = associate(previous, detection.panoptic)
+    tracked, next_id = assign_ids(detection.panoptic, inherited, state.next_id)
+    return TrackerState(next_id, tracked), tracked

@@ -1,0 +1,93 @@
+"""Works out a run's stages and opens their data, before anything slow begins."""
+
+import hashlib
+import math
+from typing import NamedTuple
+
+from ml_collections import ConfigDict
+
+from vps_jax.datasets import get_dataset, loader, prepared
+from vps_jax.datasets.base import Dataset, Sequence, Source, Split
+from vps_jax.errors import UserError
+from vps_jax.structures import LabelSpace
+
+
+class Stage(NamedTuple):
+    name: str
+    settings: ConfigDict
+    steps: range  # Counted over the whole run.
+    dataset: Dataset
+    stride: int  # Between a clip's frames, in frames of the data set.
+    train: list[Sequence]
+    held_out: Split
+
+
+class Plan(NamedTuple):
+    stages: list[Stage]
+    labels: LabelSpace
+    val: Split | None  # Of the last stage's data set.
+
+    def digest(self) -> str:
+        """Differs if the classes or the training frames do, wherever the files lie."""
+        digest = hashlib.sha256(repr(self.labels.names).encode())
+        for stage in self.stages:
+            for name, frames in stage.train:
+                digest.update(repr((name, [(f.name, bool(f.label)) for f in frames])).encode())
+        return digest.hexdigest()[:16]
+
+
+def source_of(config: ConfigDict) -> Source:
+    return Source(config.data.source, config.data.synthetic.to_dict())
+
+
+def stage_datasets(config: ConfigDict) -> dict[str, Dataset]:
+    """The data set of each stage that runs. Stops if one of them is nowhere to be found."""
+    main = get_dataset(config.data.name)
+    datasets = {
+        name: main if stage.video else get_dataset(main.stills or main.name)
+        for name, stage in sorted(config.stages.items())
+        if (stage.epochs if stage.steps is None else stage.steps)
+    }
+    if not datasets:
+        raise UserError("every stage has 0 steps, so there is nothing to train.")
+    prepared.require_data(
+        {d.name: d for d in datasets.values()}.values(), source_of(config), config.data.dir
+    )
+    for name, dataset in datasets.items():
+        if config.stages[name].video and config.data.frame_step % dataset.spacing:
+            raise UserError(
+                f"the frames of {dataset.name} are {dataset.spacing} apart, and this config trains "
+                f"on frames {config.data.frame_step} apart. To train at the data set's spacing, "
+                f"add --config.data.frame_step={dataset.spacing}."
+            )
+    return datasets
+
+
+def make_plan(config: ConfigDict) -> Plan:
+    datasets, source = stage_datasets(config), source_of(config)
+    distinct = {dataset.name: dataset for dataset in datasets.values()}
+    if source.paths and len(distinct) > 1:  # The second one's faults shouldn't wait for the first.
+        for dataset in distinct.values():
+            prepared.check_source(dataset, source, required=["train"])
+    copies = {
+        name: prepared.open_prepared(dataset, source, config.data.dir, required=["train"])
+        for name, dataset in distinct.items()
+    }
+    stages, start = [], 0
+    for name, dataset in datasets.items():
+        settings, (labels, sequences) = config.stages[name], copies[dataset.name].open("train")
+        train, held_out = loader.hold_out(sequences, config.data.holdout)
+        epoch = loader.count_labelled(train) / config.batch_size
+        steps = math.ceil(settings.epochs * epoch) if settings.steps is None else settings.steps
+        stride = max(1, config.data.frame_step // dataset.spacing)
+        span = range(start, start + steps)
+        stages.append(Stage(name, settings, span, dataset, stride, train, Split(labels, held_out)))
+        start += steps
+
+    copy = copies[dataset.name]
+    if "val" not in copy.metadata["index"]:
+        return Plan(stages, labels, None)
+    # Only the generator itself has the true flow.
+    return Plan(
+        stages, labels, copy.open("val") if dataset.download else dataset.open(source, "val")
+    )

@@ -1,0 +1,1 @@
+"""Brings in weights from elsewhere, and accounts for every tensor on both sides."""

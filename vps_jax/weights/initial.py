@@ -1,0 +1,44 @@
+"""The weights that a run starts from."""
+
+from ml_collections import ConfigDict
+
+from vps_jax.errors import UserError, name_some
+from vps_jax.model_files import SavedModel
+from vps_jax.models.base import Model
+from vps_jax.models.variables import Weights, init_weights, matches
+from vps_jax.weights import timm
+
+
+def initial_weights(model: Model, config: ConfigDict, parent: SavedModel | None) -> Weights:
+    """Random weights, under those of `parent` or else the pretrained backbone's."""
+    weights = init_weights(model, config.seed)
+    if parent is None:
+        return weights | (
+            timm.load_backbone(config.pretrained, weights) if config.pretrained else {}
+        )
+
+    taken = dict(parent.weights)
+    if parent.labels.names != model.labels.names:
+        taken = {path: x for path, x in taken.items() if not matches(path, model.class_heads())}
+        print(f"{config.init_from} has other classes, so the class head is replaced.")
+    # Parts are taken whole: an ablation shares the backbone, but may differ in its video module.
+    for part in sorted({path.partition("/")[0] for path in weights | taken}):
+        ours, theirs = (
+            {p: x.shape for p, x in side.items() if p.startswith(f"{part}/")}
+            for side in (weights, taken)
+        )
+        differing = sorted(
+            path
+            for path in ours.keys() | theirs.keys()
+            if ours.get(path) != theirs.get(path) and not matches(path, model.class_heads())
+        )
+        if not differing:
+            weights |= {path: taken[path] for path in theirs}
+        elif matches(part, model.optional_parts()):
+            print(f"The {part} part differs from {config.init_from}'s, and isn't taken from it.")
+        else:
+            raise UserError(
+                f"{config.init_from} is another network than this config's: "
+                f"{name_some(differing, 3)} don't fit."
+            )
+    return weights
