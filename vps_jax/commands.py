@@ -21,7 +21,8 @@ def train(args: Namespace) -> None:
     except NoData as error:
         raise UserError(
             f"{error}\nOr add --config.data.source=DOWNLOADS to this command. To see it learn "
-            f"generated scenes, with no download:\n  python -m vps_jax.main --config={args.config}:demo"
+            "generated scenes, with no download:\n"
+            f"  python -m vps_jax.main --config={args.config}:demo"
         ) from None
     from vps_jax.training import trainer
 
@@ -38,6 +39,8 @@ def prepare(args: Namespace) -> None:
         raise UserError(f"give --source. {dataset.download}")
     copy = prepared.prepare(dataset, source, args.data_dir)
     print(census.count_table(copy.metadata["counts"], copy.labels))
+    for split, reason in copy.metadata["left_out"].items():
+        print(f"\nThe {split} split is left out: {reason}")
     print(f"\nPrepared: {copy.path}\nCheck the labels in {copy.path / 'contact_sheet.jpg'}")
 
 
@@ -45,15 +48,43 @@ def evaluate(args: Namespace) -> None:
     from vps_jax import evaluate as evaluation
     from vps_jax.datasets import get_dataset, prepared
     from vps_jax.datasets.base import Source
+    from vps_jax.datasets.submissions import SUBMISSIONS
     from vps_jax.predict import load
 
     _check_json_target(args.json)
+    output = args.output and check_unused(args.output)
     predictor = load(args.model, args.tracker, args.size)
     dataset = get_dataset(args.dataset or predictor.saved.dataset)
     source = Source(args.source, predictor.saved.scenes)
     split = prepared.open_split(dataset, source, args.split, args.data_dir)
     evaluation.check_fair(predictor, dataset, split, args.split)
-    scores = evaluation.evaluate(predictor, dataset, split).scores
+    labelled = any(frame.label for sequence in split.sequences for frame in sequence.frames)
+    if not labelled and (args.json or not output or args.split != "test"):
+        raise UserError(
+            f"the {args.split} split of {dataset.name} has no labels to score against. "
+            "For a test split, --output alone writes the submission."
+        )
+    submission = output and SUBMISSIONS[dataset.submission](output, split.labels, args.split)
+    write = submission.write if submission else None
+    scores = evaluation.evaluate(predictor, dataset, split, on_prediction=write).scores
+    if labelled:
+        _show_scores({"dataset": dataset.name, "split": args.split, **scores}, args.json)
+    if submission:
+        submission.finish()
+        print(f"Wrote the submission files to {output}")
+
+
+def score(args: Namespace) -> None:
+    from vps_jax import score as scoring
+    from vps_jax.datasets import get_dataset
+    from vps_jax.datasets.base import Source
+
+    _check_json_target(args.json)
+    dataset, truth = get_dataset(args.dataset), Source(args.truth)
+    if dataset.download and not truth.paths:
+        raise UserError(f"give --truth, the folder or zips with the labels of {dataset.name}.")
+    scores = scoring.score(dataset, dataset.open(truth, args.split), args.predictions, args.format)
+    print(f"Read as {scores['format']}.\n")
     _show_scores({"dataset": dataset.name, "split": args.split, **scores}, args.json)
 
 

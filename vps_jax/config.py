@@ -83,7 +83,7 @@ def vps_transformer(variant: str = "") -> ConfigDict:
             "center_weight": 200.0,
             "offset_weight": 0.01,
             "photometric_weight": 1.0,
-            "photometric_strides": (2, 4, 8, 16),
+            "photometric_strides": (4, 8, 16),
             "smoothness_weight": 75.0,
         },
         "postprocess": {
@@ -116,21 +116,22 @@ _VPS_TRANSFORMER_DEMO = {
     "model.instance": {"width": 32, "skip_widths": (16, 16, 16), "head_width": 16},
     "model.video.width": 64,
     "model.video.position_grid": (4, 8),
-    "model.flow.width": 16,
+    "model.flow.width": 12,
     "model.flow.radii": (2, 2, 0, 4),
+    "model.loss.top_fraction": 0.3,
     "model.loss.small_instance_area": 400,
-    "model.loss.sigma": 3,
-    "model.loss.offset_weight": 0.1,
-    "model.loss.photometric_strides": (2, 4, 8),
+    "model.loss.sigma": 2,
+    "model.loss.center_weight": 500.0,
+    "model.loss.offset_weight": 0.2,
     "model.loss.smoothness_weight": 10.0,
     "model.postprocess.max_centers": 32,
     "model.postprocess.stuff_area": 64,
     "stages.stage1.steps": 1500,
-    "stages.stage1.learning_rate": 8e-3,
-    "stages.stage2.steps": 600,
-    "stages.stage2.learning_rate": 5e-3,
-    "stages.stage3.steps": 150,
-    "stages.stage3.learning_rate": 2e-4,
+    "stages.stage1.learning_rate": 1.5e-2,
+    "stages.stage2.steps": 650,
+    "stages.stage2.learning_rate": 1.2e-2,
+    "stages.stage3.steps": 100,
+    "stages.stage3.learning_rate": 1e-4,
 }
 
 
@@ -140,7 +141,7 @@ def _use_generated_scenes(config: ConfigDict, variant: str) -> None:
     config.pretrained = ""
     config.batch_size = 4
     config.optimizer.warmup_steps = 30
-    config.data.update(name="synthetic", size=128, crop=(128, 256), scale=(0.9, 1.3), threads=1)
+    config.data.update(name="synthetic", size=128, crop=(96, 256), scale=(1.0, 1.1), threads=1)
 
 
 def _shorten(config: ConfigDict) -> None:

@@ -82,7 +82,8 @@ def _override(config: ConfigDict, field: str, text: str) -> None:
         )
     old = fields[field]
     try:
-        config[field] = text if isinstance(old, str) else _parse(text, old, field)
+        value = text if isinstance(old, str) else _parse(text, old, field)
+        config.update_from_flattened_dict({field: value})
     except (SyntaxError, TypeError, ValueError):
         example = 100 if old is None else old
         raise UserError(f"{text!r} doesn't fit this field. Write it like {example!r}.") from None

@@ -95,7 +95,7 @@ def evaluate(
     dataset: Dataset,
     split: Split,
     other_trackers: tuple[str, ...] = (),
-    on_prediction: Callable[[Sequence, Frame, Panoptic], None] | None = None,
+    on_prediction: Callable[[str, str, Panoptic], None] | None = None,
 ) -> Evaluation:
     """Runs every frame at the model's frame spacing, and scores the labelled ones.
 
@@ -116,7 +116,7 @@ def evaluate(
         prediction = result.tracked[predictor.tracker]
         with about(name):
             if on_prediction and step.frame.scored:
-                on_prediction(step.sequence, step.frame, prediction)
+                on_prediction(step.sequence.name, step.frame.name, prediction)
             if step.truth is None:
                 continue
             for tracker, scorer in scorers.items():

@@ -17,6 +17,8 @@ _FLAGS: dict[str, dict] = {
     "split": {"choices": ("train", "val", "test"), "default": "val", "help": "(default: val)"},
     "input": {"metavar": "VIDEO|FOLDER", "help": "a video file, or a folder of frames"},
     "output": {"metavar": "DIR", "help": "a new or empty folder for the results"},
+    "truth": {"metavar": "PATH[,PATH]", "default": "", "help": "folders or zips with the labels"},
+    "predictions": {"metavar": "DIR", "help": "a folder or zip of prediction files"},
     "tracker": {"metavar": "NAME", "help": "flow, iou or none (default: the model's own)"},
     "size": {
         "type": int,
@@ -42,7 +44,12 @@ _COMMANDS = {
     "evaluate": (
         "Score a model on a data set, by default the one that it was trained on.",
         ["model"],
-        ["dataset", "source", "data_dir", "split", "tracker", "size", "json"],
+        ["dataset", "source", "data_dir", "split", "tracker", "size", "output", "json"],
+    ),
+    "score": (
+        "Score anyone's predictions.",
+        ["dataset", "predictions"],
+        ["truth", "split", "json"],
     ),
     "predict": ("Segment and track a video.", ["model", "input", "output"], ["tracker", "size"]),
 }
@@ -62,6 +69,13 @@ def _parser() -> argparse.ArgumentParser:
             parsers[name].add_argument(f"--{flag}", required=flag in required, **_FLAGS[flag])
     parsers["predict"].add_argument(
         "--format", choices=("coco", "step"), default="coco", help="of the PNGs (default: coco)"
+    )
+    parsers["score"].add_argument(
+        "--format",
+        metavar="FORMAT[:train_ids|:label_ids]",
+        default="",
+        help="vpsnet, vipseg, coco, step, or DeepLab2's two_channel_png, three_channel_png or "
+        "two_channel_numpy_array (default: recognised from the files)",
     )
     return parser
 

@@ -1,14 +1,29 @@
 """Data sets by name."""
 
-from vps_jax.datasets import step, synthetic
+from vps_jax.datasets import (
+    cityscapes,
+    cityscapes_dvps,
+    cityscapes_vps,
+    coco,
+    custom,
+    step,
+    synthetic,
+    vipseg,
+)
 from vps_jax.datasets.base import Dataset
 from vps_jax.errors import choose
 
 DATASETS = {
     dataset.name: dataset
     for dataset in (
+        cityscapes.CITYSCAPES,
+        cityscapes_vps.CITYSCAPES_VPS,
+        cityscapes_dvps.CITYSCAPES_DVPS,
         step.KITTI_STEP,
         step.MOTCHALLENGE_STEP,
+        vipseg.VIPSEG,
+        coco.COCO_PANOPTIC,
+        custom.CUSTOM,
         synthetic.SYNTHETIC,
     )
 }

@@ -46,16 +46,22 @@ class Frame:
 
 
 def labelled_frame(
-    name: str, image: File | None, label: File | None, decode: Callable[..., Panoptic], *args: Any
+    name: str,
+    image: File | None,
+    label: File | None,
+    decode: Callable[..., Panoptic],
+    *args: Any,
+    listing: File | None = None,
 ) -> Frame:
-    """A frame whose label, if it has one, is `decode(content, *args)` of one file."""
+    """A frame whose label, if it has one, is `decode(content, *args)`. `listing` gave the args."""
     if label is None:
         return Frame(name, image)
-    return Frame(name, image, functools.partial(label.decode, decode, *args), (label,))
+    files = (label, listing) if listing else (label,)
+    return Frame(name, image, functools.partial(label.decode, decode, *args), files)
 
 
 class Sequence(NamedTuple):
-    """Evenly spaced frames of one camera. Track ids hold within it. A still is a sequence of one."""
+    """Evenly spaced frames of one camera. Track ids hold within it. A still is one frame."""
 
     name: str
     frames: list[Frame]
@@ -90,6 +96,8 @@ class Dataset(NamedTuple):
     spacing: int = 1  # Video frames from one of its frames to the next.
     stills: str = ""  # The data set that image stages train on instead.
     image_advice: str = ""  # Said when images are missing.
+    # From DeepLab2's train ids to classes, where they differ.
+    train_ids: Mapping[int, int] | None = None
 
     def open(self, source: Source, split: str) -> Split:
         sequences = self.read(source, split)

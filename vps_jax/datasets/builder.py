@@ -1,11 +1,15 @@
 """The TFDS builder that every data set shares: one ArrayRecord record a frame, in order."""
 
+import contextlib
 import functools
+import io
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
+from absl import logging
 from tqdm import tqdm
 
 from vps_jax.datasets.base import Frame, Sequence
@@ -16,6 +20,18 @@ from vps_jax.structures import LabelSpace
 
 FORMAT_VERSION = "1.0.0"
 _SHARD_BYTES = 128 << 20  # TFDS holds a shard in memory while it writes it.
+
+
+@contextlib.contextmanager
+def _without_tfds_notices() -> Iterator[None]:
+    """They speak of downloads, and of a config that the user never chose."""
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity(logging.ERROR)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        logging.set_verbosity(verbosity)
 
 
 class FrameBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
@@ -34,12 +50,19 @@ class FrameBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
         self._splits, self._labels, self._metadata = splits or {}, labels, metadata or {}
         super().__init__(**{"file_format": "array_record", **kwargs})
 
+    @classmethod
+    def named(cls, config_name: str, data_dir: Any, **contents: Any) -> "FrameBuilder":
+        config = tfds.core.BuilderConfig(name=config_name, version=cls.VERSION)
+        with _without_tfds_notices():
+            return cls(data_dir=data_dir, config=config, **contents)
+
     def _info(self) -> tfds.core.DatasetInfo:
         table = tfds.features.Tensor(shape=(None,), dtype=np.int32)
         features = {
             "sequence": tfds.features.Text(),
             "frame": tfds.features.Text(),
-            "image": tfds.features.Text(),  # The source file's bytes.
+            "image": tfds.features.Text(),  # The source file's bytes, or empty if
+            "image_in": tfds.features.Text(),  # this 'SPLIT/NUMBER' record has them: clips overlap.
             "slots": tfds.features.Text(),  # A grey PNG. Empty, like the table, without a label.
             "classes": table,
             "track_ids": table,
@@ -54,13 +77,16 @@ class FrameBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
 
     def build(self) -> None:
         """Writes to a temporary folder, which takes the real name only when it is whole."""
-        self.download_and_prepare(
-            download_config=tfds.download.DownloadConfig(try_download_gcs=False)
-        )
+        with _without_tfds_notices():
+            self.download_and_prepare(
+                download_config=tfds.download.DownloadConfig(try_download_gcs=False)
+            )
 
     def _download_and_prepare(self, *args: Any, **kwargs: Any) -> None:
         assert self._labels is not None, "build through vps_jax.datasets.prepared.prepare"
         self._census = Census(self._labels, self._splits)
+        self._numbers = {split: itertools.count() for split in self._splits}
+        self._first_places: dict[str, str] = {}  # Of each image file.
         total = sum(len(s.frames) for sequences in self._splits.values() for s in sequences)
         with tqdm(total=total, desc="prepare", unit="frame") as self._progress:
             super()._download_and_prepare(*args, **kwargs)
@@ -74,7 +100,12 @@ class FrameBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
         }
 
     def _records(self, split: str, shard: list[tuple[str, Frame]]) -> Iterator[tuple[int, Any]]:
-        for record in thread_map(lambda item: self._record(split, *item), shard):
+        records = thread_map(lambda item: self._record(split, *item), shard)
+        for (_, frame), record in zip(shard, records, strict=True):
+            assert frame.image is not None
+            place = f"{split}/{next(self._numbers[split])}"
+            first = self._first_places.setdefault(frame.image.path, place)
+            record |= {"image_in": ""} if first == place else {"image": b"", "image_in": first}
             self._progress.update()
             yield self._progress.n, record
 

@@ -7,6 +7,7 @@ source never meets an old copy. `latest.json` names the copy to use when no sour
 import dataclasses
 import functools
 import hashlib
+import itertools
 import json
 import os
 from collections.abc import Collection, Iterable, Mapping
@@ -30,36 +31,39 @@ class Prepared:
 
     def __init__(self, dataset: Dataset, builder: Any) -> None:
         self.dataset = dataset
-        self._builder = builder
+        records = {split: builder.as_data_source(split) for split in builder.info.splits}
+        # A frame's image and its label are asked for one after the other.
+        self._record = functools.lru_cache(maxsize=16)(lambda split, number: records[split][number])
         self.path = builder.data_path
         self.metadata = builder.info.metadata
         self.labels = LabelSpace.from_json(self.metadata["labels"])
 
     def open(self, split: str) -> Split:
         if split not in self.metadata["index"]:
-            raise UserError(f"{self.path} has no {split} split. {self.dataset.download}")
-        records = self._builder.as_data_source(split)
-        # A frame's image and its label are asked for one after the other.
-        record = functools.lru_cache(maxsize=16)(records.__getitem__)
-
-        def image(number: int) -> bytes:
-            return record(number)["image"]
-
-        def label(number: int) -> Panoptic:
-            fields = record(number)
-            classes, ids = (np.asarray(fields[key], np.int32) for key in ("classes", "track_ids"))
-            return Panoptic(decode_values(fields["slots"]), classes, ids, np.ones(len(ids), "f4"))
-
-        sequences, number = [], 0
+            reason = self.metadata["left_out"].get(split, self.dataset.download)
+            raise UserError(f"{self.path} has no {split} split. {reason}")
+        sequences, numbers = [], itertools.count()
         for sequence, entries in self.metadata["index"][split]:
             frames = []
-            for name, labelled, withheld in entries:
-                file = File(f"{self.path}: {sequence}/{name}", functools.partial(image, number))
-                read_label = functools.partial(label, number) if labelled else None
+            for (name, labelled, withheld), number in zip(entries, numbers):
+                read_image = functools.partial(self._image, split, number)
+                read_label = functools.partial(self._label, split, number) if labelled else None
+                file = File(f"{self.path}: {split}/{sequence}/{name}", read_image)
                 frames.append(Frame(name, file, read_label, withheld=withheld))
-                number += 1
             sequences.append(Sequence(sequence, frames))
         return Split(self.labels, sequences)
+
+    def _image(self, split: str, number: int) -> bytes:
+        record = self._record(split, number)
+        if record["image_in"]:
+            split, _, other = record["image_in"].decode().partition("/")
+            record = self._record(split, int(other))
+        return record["image"]
+
+    def _label(self, split: str, number: int) -> Panoptic:
+        record = self._record(split, number)
+        classes, ids = (np.asarray(record[key], np.int32) for key in ("classes", "track_ids"))
+        return Panoptic(decode_values(record["slots"]), classes, ids, np.ones(len(ids), np.float32))
 
 
 def _root(data_dir: str) -> epath.Path:
@@ -73,12 +77,9 @@ def _pointer(dataset: Dataset, data_dir: str) -> epath.Path:
 
 def _builder(dataset: Dataset, data_dir: str, fingerprint: str, **contents: Any) -> Any:
     # TFDS takes seconds to import, so it waits until the inputs have been checked.
-    import tensorflow_datasets as tfds
-
     from vps_jax.datasets.builder import builder_class
 
-    config = tfds.core.BuilderConfig(name=fingerprint, version=builder_class(dataset.name).VERSION)
-    return builder_class(dataset.name)(data_dir=_root(data_dir), config=config, **contents)
+    return builder_class(dataset.name).named(fingerprint, _root(data_dir), **contents)
 
 
 def _fingerprint(splits: Mapping[str, list[Sequence]], *settings: Any) -> str:
@@ -93,29 +94,46 @@ def _fingerprint(splits: Mapping[str, list[Sequence]], *settings: Any) -> str:
 
 def check_source(
     dataset: Dataset, source: Source, required: Collection[str] = ()
-) -> dict[str, list[Sequence]]:
-    """The splits that the source holds, once each is known to be whole. Decodes no frame."""
-    splits = {}
+) -> tuple[dict[str, list[Sequence]], dict[str, str]]:
+    """The splits that the source holds whole, and why others are left out. Decodes no frame.
+
+    A split that wasn't downloaded is left out, unless `required`. One with holes is an error.
+    """
+    splits, left_out = {}, {}
     for split in SPLITS:
-        read = dataset.open(source, split).sequences if split in required else None
-        sequences = read or dataset.read(source, split)
-        if any(frame.scored for sequence in sequences for frame in sequence.frames):
+        needed = split in required
+        sequences = dataset.open(source, split).sequences if needed else dataset.read(source, split)
+        frames = [frame for sequence in sequences for frame in sequence.frames]
+        labelled = any(frame.scored for frame in frames)
+        try:
             dataset.require_images(sequences)
-            splits[split] = sequences
-        elif sequences:
-            raise UserError(
-                f"the {split} split of {dataset.name} has no labels. {dataset.download}"
+            if frames and not labelled:
+                raise UserError(
+                    f"the {split} split of {dataset.name} has no labels. {dataset.download}"
+                )
+        except UserError as error:
+            pictured = {(frame.scored, frame.image is not None) for frame in frames}
+            has_holes = any(
+                {(scored, True), (scored, False)} <= pictured for scored in (True, False)
             )
+            if needed or has_holes:
+                raise
+            left_out[split] = str(error)
+        else:
+            splits |= {split: sequences} if sequences else {}
     if not splits:
-        raise UserError(f"found nothing of {dataset.name} in {source.files}. {dataset.download}")
-    return splits
+        nothing = (
+            f"found nothing of {dataset.name} in {', '.join(source.paths)}. {dataset.download}"
+        )
+        raise UserError(next(iter(left_out.values()), nothing))
+    return splits, left_out
 
 
 def prepare(
     dataset: Dataset, source: Source, data_dir: str = "", required: Collection[str] = ()
 ) -> Prepared:
     """The copy of `source` as it is now, built first if there is none."""
-    splits, labels = check_source(dataset, source, required), dataset.labels(source)
+    (splits, left_out), labels = check_source(dataset, source, required), dataset.labels(source)
     fingerprint = _fingerprint(splits, labels, None if dataset.download else source.scenes)
     index = {
         split: [
@@ -124,7 +142,7 @@ def prepare(
         ]
         for split, sequences in splits.items()
     }
-    metadata = {"labels": dataclasses.asdict(labels), "index": index}
+    metadata = {"labels": dataclasses.asdict(labels), "index": index, "left_out": left_out}
     contents = {"splits": splits, "labels": labels, "metadata": metadata}
     builder = _builder(dataset, data_dir, fingerprint, **contents)
     if not builder.is_prepared():

@@ -104,7 +104,7 @@ class FileTree:
         regex = re.compile(f"/{pattern}$", re.IGNORECASE)
         found: dict[Any, File] = {}
         for file in self._files:
-            if match := regex.search(file.path.replace(".zip/", "/")):
+            if match := regex.search(search_path(file)):
                 key = match.groups() if regex.groups != 1 else match[1]
                 first = found.setdefault(key, file)
                 if first is not file and not _same_content(first, file):
@@ -113,6 +113,10 @@ class FileTree:
                         "Remove one, or give a narrower path."
                     )
         return found
+
+    def one(self, pattern: str) -> File | None:
+        """The file whose path ends in `pattern`, which has no group."""
+        return self.find(pattern).get(())
 
     def _add_folder(self, folder: str, ancestors: tuple[str, ...]) -> None:
         real = os.path.realpath(folder)
@@ -143,8 +147,14 @@ class FileTree:
                 self._add(inner, on_disk=False, depth=depth + 1)
 
 
+def search_path(file: File) -> str:
+    """The path that `FileTree.find` matches."""
+    return file.path.replace(".zip/", "/")
+
+
 def _same_content(first: File, second: File) -> bool:
-    return first.size == second.size and first.read() == second.read()
+    """Large files go by size: there may be a hundred thousand of them."""
+    return first.size == second.size and (first.size > 1 << 17 or first.read() == second.read())
 
 
 def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:

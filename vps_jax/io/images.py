@@ -53,12 +53,14 @@ def decode_values(content: bytes) -> np.ndarray:
     return channels[..., 0]
 
 
-def decode_colors(content: bytes) -> np.ndarray:
-    """The [H, W] uint32 codes R + 256·G + 65536·B of an RGB, RGBA, palette or 16-bit PNG."""
+def decode_colors(content: bytes, allow_grey: bool = False) -> np.ndarray:
+    """The [H, W] uint32 codes R + 256·G + 65536·B of a PNG of any colour type and depth."""
     with _opened(content, ("PNG",)):
         channels = _decode_channels(content)
     if channels.ndim == 2:
-        raise UserError("a grey PNG, where three channels are expected.")
+        if channels.any() and not allow_grey:
+            raise UserError("a grey PNG, where three channels are expected.")
+        channels = cv2.cvtColor(channels, cv2.COLOR_GRAY2BGR)
     if channels.dtype == np.uint16:
         # An editor widens v to 257·v, and a script keeps v. The low byte is v either way.
         channels = channels[..., :3]

@@ -28,11 +28,13 @@ def checked(
     return classes, ids * labels.thing_table[classes]
 
 
+def unpack_step(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """STEP's classes and track ids: R, and 256·G + B."""
+    return codes & 255, (codes & 0xFF00) + (codes >> 16)
+
+
 def decode_step(content: bytes, labels: LabelSpace) -> Panoptic:
-    """A STEP PNG: R is the class, and 256·G + B the track id."""
-    return Panoptic.from_codes(
-        decode_colors(content), lambda c: checked(c & 255, (c & 0xFF00) + (c >> 16), labels)
-    )
+    return Panoptic.from_codes(decode_colors(content), lambda c: checked(*unpack_step(c), labels))
 
 
 def encode_step(panoptic: Panoptic) -> bytes:
@@ -45,7 +47,7 @@ def decode_rgb_ids(
 ) -> Panoptic:
     """A COCO panoptic PNG with its `segments_info`. A segment's id becomes its track id.
 
-    `class_of` maps category ids to classes. Segments flagged `iscrowd` get track id 0.
+    `class_of` maps category ids to classes.
     """
     table = {0: (VOID, 0)}
     for segment in segments:
@@ -57,7 +59,7 @@ def decode_rgb_ids(
             ) from None
         if category not in class_of:
             raise UserError(f"segment {segment_id} has the unknown category_id {category}.")
-        entry = (class_of[category], 0 if segment.get("iscrowd") else segment_id)
+        entry = (class_of[category], segment_id)
         if table.setdefault(segment_id, entry) != entry:
             raise UserError(f"segment id {segment_id} is void's, or is listed with two classes.")
 
@@ -71,6 +73,17 @@ def decode_rgb_ids(
         return classes, ids
 
     return Panoptic.from_codes(decode_colors(content), decode)
+
+
+def decode_true_rgb_ids(
+    content: bytes, segments: Sequence[Mapping[str, Any]], labels: LabelSpace
+) -> Panoptic:
+    """The same for truth, where stuff and segments flagged `iscrowd` have no track id."""
+    class_of = {number: i for i, number in enumerate(labels.label_ids or range(len(labels)))}
+    panoptic = decode_rgb_ids(content, segments, class_of)
+    crowds = [segment["id"] for segment in segments if segment.get("iscrowd")]
+    is_object = labels.thing_table[panoptic.classes] & ~np.isin(panoptic.track_ids, crowds)
+    return panoptic._replace(track_ids=panoptic.track_ids * is_object)
 
 
 def encode_rgb_ids(panoptic: Panoptic) -> bytes:

@@ -14,8 +14,8 @@ from vps_jax.structures import VOID, LabelSpace
 class VPQ(Metric):
     """VPQ over windows of each length in `windows`, counted in frames given to `update`.
 
-    A tube is a class with a track id. With `ids_span_classes` it is an id alone, under the class
-    of its first frame in the window, as VPSNet's and VIPSeg's scorers have it.
+    A tube is a class with a track id. With `ids_span_classes` a predicted tube is an id alone,
+    under the class of its first frame in the window, as VPSNet's and VIPSeg's scorers have it.
     """
 
     def __init__(
@@ -41,15 +41,16 @@ class VPQ(Metric):
             if window <= len(frames):
                 counts += self._match(Overlaps(*map(np.concatenate, zip(*frames[-window:]))))
 
-    def _tubes(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    @staticmethod
+    def _tubes(keys: np.ndarray, by_id: bool) -> tuple[np.ndarray, np.ndarray]:
         """Each tube's key, and each entry's tube."""
-        names = np.where(id_of(keys) != 0, -id_of(keys), keys) if self.ids_span_classes else keys
+        names = np.where(id_of(keys) != 0, -id_of(keys), keys) if by_id else keys
         _, first, tube = np.unique(names, return_index=True, return_inverse=True)
         return keys[first], tube
 
     def _match(self, overlaps: Overlaps) -> np.ndarray:
-        true_keys, row = self._tubes(overlaps.truth)
-        keys, column = self._tubes(overlaps.prediction)
+        true_keys, row = self._tubes(overlaps.truth, by_id=False)
+        keys, column = self._tubes(overlaps.prediction, self.ids_span_classes)
         true_class, predicted_class = class_of(true_keys), class_of(keys)
         table = np.bincount(row * len(keys) + column, overlaps.area, len(true_keys) * len(keys))
         table = table.reshape(len(true_keys), len(keys))

@@ -1,9 +1,24 @@
 """ResNets with torchvision's and timm's arithmetic."""
 
 import flax.linen as nn
+import jax.numpy as jnp
+from jax import lax
 
 from vps_jax.nn.layers import ConvBN
 from vps_jax.structures import Array
+
+
+def _max_pool(x: Array) -> Array:
+    """3×3 at stride 2, of even sizes. XLA's own pooling has a slow gradient on the CPU."""
+    for axis in (1, 2):
+        pairs = x.reshape(*x.shape[:axis], -1, 2, *x.shape[axis + 1 :])
+        even, odd = jnp.unstack(pairs, axis=axis + 1)
+        first, earlier = (
+            lax.slice_in_dim(even, 0, 1, axis=axis),
+            lax.slice_in_dim(odd, 0, -1, axis=axis),
+        )
+        x = jnp.maximum(jnp.maximum(even, odd), jnp.concatenate([first, earlier], axis))
+    return x
 
 
 class Block(nn.Module):
@@ -35,7 +50,7 @@ class ResNet(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> list[Array]:
         x = ConvBN(self.width, 7, stride=2, name="conv1")(x)
-        x = nn.max_pool(x, (3, 3), (2, 2), padding=((1, 1), (1, 1)))
+        x = _max_pool(x)
         features = []
         for level, depth in enumerate(self.depths):
             for index in range(depth):

@@ -2,7 +2,6 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
 from vps_jax.structures import Array, Size
@@ -27,14 +26,10 @@ def _enlarge(x: Array, axis: int, factor: int) -> Array:
     length = x.shape[axis]
     first, last = (lax.slice_in_dim(x, i, i + 1, axis=axis) for i in (0, length - 1))
     padded = jnp.concatenate([first, x, last], axis)
-    phase = (np.arange(factor) + 0.5) / factor - 0.5
-    phase = phase.reshape(-1, *[1] * (x.ndim - axis - 1))
-    weights = np.maximum(-phase, 0), 1 - np.abs(phase), np.maximum(phase, 0)
-    mixed: Array = sum(
-        jnp.expand_dims(lax.slice_in_dim(padded, i, i + length, axis=axis), axis + 1)
-        * jnp.asarray(weight, x.dtype)
-        for i, weight in enumerate(weights)
-    )
+    before, after = (lax.slice_in_dim(padded, i, i + length, axis=axis) for i in (0, 2))
+    shifts = [(phase + 0.5) / factor - 0.5 for phase in range(factor)]
+    phases = [x + abs(shift) * ((before if shift < 0 else after) - x) for shift in shifts]
+    mixed = jnp.stack(phases, axis + 1)
     return mixed.reshape(*x.shape[:axis], length * factor, *x.shape[axis + 1 :])
 
 
@@ -43,8 +38,8 @@ def resize_planes(x: Array, size: Size) -> Array:
     return resize(jnp.moveaxis(x.astype(jnp.float32), -1, -3), size, axes=(-2, -1))
 
 
-def shrink(x: Array, factor: int) -> Array:
-    """Means over squares of `factor` pixels in the last two axes."""
-    *batch, height, width = x.shape
-    rows = x.reshape(*batch, height // factor, factor, width).mean(-2)
-    return rows.reshape(*batch, height // factor, width // factor, factor).mean(-1)
+def shrink(x: Array, factor: int, axes: tuple[int, int] = (-2, -1)) -> Array:
+    """Means over squares of `factor` pixels."""
+    for axis in (axis % x.ndim for axis in axes):
+        x = x.reshape(*x.shape[:axis], -1, factor, *x.shape[axis + 1 :]).mean(axis + 1)
+    return x

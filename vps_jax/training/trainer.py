@@ -60,7 +60,7 @@ class Trainer:
         self.layout = Layout(config.batch_size)
         if self.layout.num_devices < jax.device_count():
             print(
-                f"A batch of {config.batch_size} uses {self.layout.num_devices} of {jax.device_count()} devices."
+                f"Only {self.layout.num_devices} devices divide the batch, so the rest stay idle."
             )
 
         # Weights come first: a run that fails to get them hasn't claimed its folder.
@@ -146,7 +146,7 @@ class Trainer:
             self.skipped_in_a_row = (self.skipped_in_a_row + 1) * bool(terms["skipped"])
             if self.skipped_in_a_row == _MAX_SKIPPED_IN_A_ROW:
                 raise UserError(
-                    f"{_MAX_SKIPPED_IN_A_ROW} steps in a row had no finite loss, by step {self.step}."
+                    f"{_MAX_SKIPPED_IN_A_ROW} steps in a row had no finite loss."
                     " The last checkpoint is kept. Try a lower learning rate."
                 )
         good = [terms for terms in steps if not terms["skipped"]]

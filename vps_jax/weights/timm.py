@@ -24,7 +24,7 @@ def read_safetensors(source: str) -> dict[str, np.ndarray]:
         except Exception as error:  # The client passes on those of its HTTP library too.
             raise UserError(
                 f"{source} is no local path, and the Hugging Face hub didn't give its "
-                f"model.safetensors ({type(error).__name__}). Download that file, and give its path."
+                f"model.safetensors ({type(error).__name__}). Download it, and give its path."
             ) from None
     try:
         return safetensors.numpy.load_file(path / "model.safetensors" if path.is_dir() else path)

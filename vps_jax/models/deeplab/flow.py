@@ -13,6 +13,8 @@ from vps_jax.ops.resize import resize_planes, shrink
 from vps_jax.ops.warp import warp_image
 from vps_jax.structures import OUTPUT_STRIDE, Array
 
+_SHARPNESS = 10.0  # Turns cosine similarities into the logits of a match.
+
 
 class FlowDecoder(nn.Module):
     """Correlates two frames' features, and decodes the result as the instance decoder would."""
@@ -31,14 +33,15 @@ class FlowDecoder(nn.Module):
 
     def __call__(self, current: Sequence[Array], previous: Sequence[Array]) -> Array:
         """[B, H/4, W/4, 2] flow in input pixels, from two frames' embeddings."""
-        levels = []
+        levels: list[Array] = []
+        matches: list[Array] = []
         for now, before, radius in zip(current, previous, self.radii):
+            # Coarse levels see the finer matches too, pooled: their wide view removes noise.
+            matches = [shrink(finer, 2, axes=(1, 2)) for finer in matches]
             if radius:
                 costs = correlation(now, before, radius)
-                # Where the match peaks matters, and its height doesn't.
-                costs = jax.nn.standardize(costs, axis=-1, epsilon=1e-3)
-                now = jnp.concatenate([costs, now], -1)
-            levels.append(now)
+                matches.append(nn.softmax(costs * _SHARPNESS) * (2 * radius + 1))
+            levels.append(jnp.concatenate([*matches, now], -1))
         return self.decoder(levels)[0] * OUTPUT_STRIDE
 
 

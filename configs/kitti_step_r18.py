@@ -1,0 +1,36 @@
+"""A small VPS-Transformer on ResNet-18, for a CPU or one small GPU.
+
+    python -m vps_jax.main --config=configs/kitti_step_r18.py --config.data.source=KITTI_STEP
+
+The paper has no such row. docs/results.md has our measured scores.
+"""
+
+from ml_collections import ConfigDict
+
+from vps_jax.config import vps_transformer
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    config = vps_transformer(variant)
+    config.data.update(balance=0.3, color_jitter=0.3)
+    if variant:
+        return config
+    config.update(pretrained="timm/resnet18.a1_in1k", batch_size=4, validate_every=1000)
+    config.optimizer.warmup_steps = 100
+    config.data.update(name="kitti_step", size=288, crop=(224, 320), scale=(0.7, 1.4), holdout=0.05)
+
+    model = config.model
+    model.backbone = "resnet18"
+    model.decoder.update(aspp_width=128, dropout=0.1, kernel_size=3)
+    model.semantic.update(width=64, skip_widths=(64, 32, 24), head_width=64)
+    model.instance.update(width=48, skip_widths=(48, 32, 16), head_width=24)
+    model.video.update(width=128, position_grid=(7, 10))
+    model.loss.update(sigma=4, small_instance_area=400, offset_weight=0.05, top_fraction=0.5)
+    model.loss.update(center_weight=400.0, smoothness_weight=20.0)
+    model.flow.width = 16
+    model.postprocess.max_centers = 64
+
+    config.stages.stage1.update(steps=2400, learning_rate=1e-3)
+    config.stages.stage2.update(steps=700, learning_rate=5e-3)
+    config.stages.stage3.update(steps=200, learning_rate=5e-5)
+    return config

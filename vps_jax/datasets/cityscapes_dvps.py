@@ -1,0 +1,53 @@
+"""Cityscapes-DVPS: the labelled frames of Cityscapes-VPS alone. Its depth maps aren't read."""
+
+import collections
+
+import numpy as np
+
+from vps_jax.datasets.base import Dataset, Frame, Sequence, Source, labelled_frame
+from vps_jax.datasets.cityscapes import LABELS, NAME
+from vps_jax.errors import UserError, name_some
+from vps_jax.io.images import decode_values
+from vps_jax.io.label_files import checked
+from vps_jax.metrics.scorer import Protocol
+from vps_jax.structures import VOID, Panoptic
+
+_IGNORE = 32
+_FRAMES = 6
+
+
+def _decode(content: bytes) -> Panoptic:
+    """A value is 1000 × class + object number, and object 0 is real."""
+    return Panoptic.from_codes(
+        decode_values(content),
+        lambda v: checked(np.where(v // 1000 == _IGNORE, VOID, v // 1000), v, LABELS),
+    )
+
+
+def _read(source: Source, split: str) -> list[Sequence]:
+    stem = rf"{split}/(\d+_\d+(?:_{NAME})?)"
+    images = source.files.find(rf"{stem}_leftImg8bit\.png")
+    maps = source.files.find(rf"{stem}_gtFine_instanceTrainIds\.png")
+    if maps and (missing := sorted(images.keys() - maps.keys())):
+        raise UserError(f"Cityscapes-DVPS has no {split} label for {name_some(missing, 3)}.")
+    clips: dict[str, list[Frame]] = collections.defaultdict(list)
+    for name in sorted({*images, *maps}):
+        frame = labelled_frame(name, images.get(name), maps.get(name), _decode)
+        clips[name.partition("_")[0]].append(frame)
+    for clip, frames in clips.items():
+        if len(frames) != _FRAMES:
+            raise UserError(f"{split} clip {clip} has {len(frames)} frames, and needs {_FRAMES}.")
+    return [Sequence(*item) for item in clips.items()]
+
+
+CITYSCAPES_DVPS = Dataset(
+    "cityscapes_dvps",
+    lambda source: LABELS,
+    _read,
+    Protocol("Cityscapes-DVPS (VPQ over 1 to 4 frames, without depth; STQ is unofficial)"),
+    "It needs the video_sequence folder that github.com/joe-siyuan-qiao/ViP-DeepLab describes.",
+    submission="dvps",
+    spacing=5,
+    stills="cityscapes",
+    train_ids={**{index: index for index in range(len(LABELS))}, len(LABELS): VOID, _IGNORE: VOID},
+)

@@ -1,0 +1,70 @@
+"""COCO panoptic 2017."""
+
+import posixpath
+
+from vps_jax.datasets.base import Dataset, Frame, Sequence, Source, labelled_frame
+from vps_jax.datasets.categories import read_categories
+from vps_jax.errors import UserError, name_some
+from vps_jax.io.files import json_fields
+from vps_jax.io.label_files import decode_true_rgb_ids
+from vps_jax.metrics.scorer import Protocol
+from vps_jax.structures import VOID, LabelSpace
+
+_DOWNLOAD = (
+    "It needs panoptic_annotations_trainval2017.zip, train2017.zip and val2017.zip from "
+    "cocodataset.org; for test, test2017.zip and image_info_test2017.zip."
+)
+
+
+def _labels(source: Source) -> LabelSpace:
+    listings = source.files.find(r"panoptic_(train|val)2017\.json")
+    if not listings:
+        raise UserError(f"found no panoptic_val2017.json in {source.files}. {_DOWNLOAD}")
+    return read_categories(listings.get("val") or listings["train"], ids_are_positions=False)
+
+
+def _stem(entry: dict) -> str:
+    return posixpath.splitext(entry["file_name"])[0]
+
+
+def _read(source: Source, split: str) -> list[Sequence]:
+    name = "image_info_test-dev" if split == "test" else f"panoptic_{split}"
+    listing = source.files.one(rf"{name}2017\.json")
+    if listing is None:
+        return []
+    images = source.files.find(rf"{split}2017/(\d+)\.jpg")
+    with json_fields(listing) as content:
+        names = sorted(map(_stem, content["images"]))
+        segments = {
+            _stem(entry): entry["segments_info"] for entry in content.get("annotations", [])
+        }
+    if split == "test":
+        return [Sequence(name, [Frame(name, images.get(name), withheld=True)]) for name in names]
+
+    labels, maps = _labels(source), source.files.find(rf"panoptic_{split}2017/(\d+)\.png")
+    if missing := [name for name in names if name not in maps or name not in segments]:
+        raise UserError(f"COCO has no {split} annotation or label PNG for {name_some(missing, 3)}.")
+    frames = (
+        labelled_frame(
+            name,
+            images.get(name),
+            maps[name],
+            decode_true_rgb_ids,
+            segments[name],
+            labels,
+            listing=listing,
+        )
+        for name in names
+    )
+    return [Sequence(frame.name, [frame]) for frame in frames]
+
+
+COCO_PANOPTIC = Dataset(
+    "coco_panoptic",
+    _labels,
+    _read,
+    Protocol("COCO (panopticapi's PQ)", windows=()),
+    _DOWNLOAD,
+    submission="coco",
+    train_ids={0: VOID, **{index + 1: index for index in range(133)}},
+)

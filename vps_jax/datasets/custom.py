@@ -1,0 +1,69 @@
+"""A user's own frames, label PNGs and classes.json, fully or partly labelled."""
+
+import posixpath
+import re
+
+import numpy as np
+
+from vps_jax.datasets.base import Dataset, Sequence, Source
+from vps_jax.datasets.categories import read_categories
+from vps_jax.datasets.step import pair_frames
+from vps_jax.errors import UserError
+from vps_jax.io.files import File, search_path
+from vps_jax.io.images import IMAGE_SUFFIX, decode_colors
+from vps_jax.io.label_files import checked, unpack_step
+from vps_jax.metrics.scorer import Protocol
+from vps_jax.structures import LabelSpace, Panoptic
+
+_LAYOUT = (
+    "It needs classes.json beside images/SPLIT/VIDEO/FRAME.jpg and "
+    "panoptic_maps/SPLIT/VIDEO/FRAME.png; see docs/custom.md."
+)
+
+
+def _class_list(source: Source) -> File:
+    file = source.files.one(r"classes\.json")
+    if file is None:
+        raise UserError(f"found no classes.json in {source.files}. {_LAYOUT}")
+    return file
+
+
+def _labels(source: Source) -> LabelSpace:
+    return read_categories(_class_list(source))
+
+
+def _decode(content: bytes, labels: LabelSpace) -> Panoptic:
+    """STEP's encoding or, if every pixel is grey, classes without objects."""
+
+    def decode(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        classes, ids = unpack_step(codes)
+        return checked(classes, ids * (codes != classes * 0x010101).any(), labels)
+
+    return Panoptic.from_codes(decode_colors(content, allow_grey=True), decode)
+
+
+def _read(source: Source, split: str) -> list[Sequence]:
+    root = re.escape(posixpath.dirname(search_path(_class_list(source))).lstrip("/"))
+
+    def find(folder: str, suffix: str) -> dict[tuple[str, str], File]:
+        """Without a split's folder a frame is in train, and without a video's it is a still."""
+        files = source.files.find(
+            rf"{root}/{folder}/(?:(train|val|test)/)?(?:(.+)/)?([^/]+){suffix}"
+        )
+        return {
+            (video or frame, frame): file
+            for (place, video, frame), file in files.items()
+            if (place or "train").lower() == split
+        }
+
+    images, maps = find("images", IMAGE_SUFFIX), find("panoptic_maps", r"\.png")
+    return pair_frames(images, maps, split, _decode, _labels(source))
+
+
+CUSTOM = Dataset(
+    "custom",
+    _labels,
+    _read,
+    Protocol("own data (VPSNet's VPQ over 1 to 4 labelled frames; DeepLab2's STQ)", fill_void=True),
+    _LAYOUT,
+)

@@ -1,0 +1,243 @@
+"""Reads anyone's prediction files, and pairs them one to one with a split's labelled frames."""
+
+import collections
+import functools
+import io
+import posixpath
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from vps_jax.datasets.base import Dataset, Split
+from vps_jax.errors import UserError, about, choose, name_some
+from vps_jax.io.files import File, FileTree, json_fields, parse_json
+from vps_jax.io.images import check_frame_size, decode_colors
+from vps_jax.io.label_files import decode_rgb_ids, unpack_step
+from vps_jax.structures import VOID, LabelSpace, Panoptic
+
+T = TypeVar("T")
+Key = tuple[str, str]  # Sequence and frame.
+Numbering = Mapping[int, int]  # From a file's class numbers to our classes.
+
+
+class Predictions(NamedTuple):
+    format: str  # As `--format` would name it.
+    frames: dict[Key, Callable[[], Panoptic]]
+    ids_span_classes: bool  # Whether an id alone names an object.
+
+
+def _decode_png(content: bytes) -> Panoptic:
+    """Classes are as the file numbers them. Two-channel ids read as 256 times themselves."""
+    return Panoptic.from_codes(decode_colors(content), unpack_step)
+
+
+def _decode_array(content: bytes) -> Panoptic:
+    try:
+        array = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
+    except (ValueError, MemoryError) as error:
+        raise UserError(f"not a whole .npy array of numbers ({error}).") from None
+    if array.ndim != 3 or array.shape[2] not in (2, 3) or array.dtype.kind not in "iu":
+        raise UserError(f"{array.dtype} {array.shape}, where H×W×3 integers are expected.")
+    check_frame_size(*array.shape[:2])
+    return Panoptic.from_maps(array[..., 0], array[..., 1])
+
+
+# Formats whose files hold the classes: the suffix, and the decoder.
+_MAP_FORMATS = {
+    "step": ("png", _decode_png),
+    "two_channel_png": ("png", _decode_png),
+    "three_channel_png": ("png", _decode_png),
+    "two_channel_numpy_array": ("npy", _decode_array),
+}
+# Formats whose PNGs hold segment ids that a JSON file explains: a field of its annotations.
+_JSON_FORMATS = {"vipseg": "video_id", "coco": "file_name", "vpsnet": "segments_info"}
+
+
+class _Frames:
+    """Finds the labelled frame that a file's folder and stem name."""
+
+    def __init__(self, split: Split) -> None:
+        self.keys = [
+            (s.name, frame.name) for s in split.sequences for frame in s.frames if frame.label
+        ]
+        counts = collections.Counter(name for _, name in self.keys)
+        self._by_name = {key[1]: key for key in self.keys if counts[key[1]] == 1}
+        self._by_folder = {(posixpath.basename(key[0]), key[1]): key for key in self.keys}
+
+    def pair(self, items: Iterable[tuple[str, T]], what: str) -> dict[Key, T]:
+        """Items by frame, from their paths. Every frame must have exactly one."""
+        paired: dict[Key, tuple[str, T]] = {}
+        extra = []
+        for path, item in items:
+            folder, name = posixpath.split(posixpath.splitext(path)[0])
+            name = name.removesuffix("_leftImg8bit")
+            key = self._by_folder.get((posixpath.basename(folder), name)) or self._by_name.get(name)
+            if key is None:
+                extra.append(path)
+            elif paired.setdefault(key, (path, item))[0] != path:
+                raise UserError(f"{paired[key][0]} and {path} are both {what}s of {'/'.join(key)}.")
+        missing = ["/".join(dict.fromkeys(key)) for key in self.keys if key not in paired]
+        faults = [f"No {what} for {name_some(missing, 3)}."] if missing else []
+        faults += [f"No labelled frame for the {what} {name_some(extra, 3)}."] if extra else []
+        if faults:
+            raise UserError(" ".join(faults))
+        return {key: paired[key][1] for key in self.keys}
+
+
+def _pick_numbering(
+    numberings: dict[str, Numbering], used: Iterable[tuple[str, set[int]]], format_name: str
+) -> str:
+    """The one numbering that explains the class numbers in use. Reads no further than it must."""
+    for origin, numbers in used:
+        if len(numberings) == 1:
+            break
+        fitting = {name: table for name, table in numberings.items() if numbers <= table.keys()}
+        if not fitting:
+            raise UserError(
+                f"{origin}: classes {sorted(numbers)} are neither train ids nor label ids."
+            )
+        numberings = fitting
+    if len(numberings) > 1:
+        raise UserError(
+            "the classes could be train ids or label ids. Say which, with "
+            f"--format={format_name}:train_ids or --format={format_name}:label_ids."
+        )
+    return next(iter(numberings))
+
+
+def _renumber(panoptic: Panoptic, numbering: Numbering, labels: LabelSpace) -> Panoptic:
+    def decode(slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        numbers = panoptic.classes[slots].tolist()
+        if unknown := sorted(set(numbers) - numbering.keys()):
+            raise UserError(f"unknown class {name_some(unknown)}.")
+        classes = np.array([numbering[number] for number in numbers])
+        return classes, panoptic.track_ids[slots] * labels.thing_table[classes]
+
+    return Panoptic.from_codes(panoptic.slots, decode)
+
+
+def _read_maps(
+    tree: FileTree, name: str, frames: _Frames, numberings: dict[str, Numbering], labels: LabelSpace
+) -> Predictions:
+    suffix, decode = _MAP_FORMATS[name]
+    found = tree.find(rf"raw_panoptic/(.+)\.{suffix}") or tree.find(rf"([^/]+/[^/]+)\.{suffix}")
+    if pair := next((file for stem, file in found.items() if stem.endswith("_next")), None):
+        raise UserError(
+            f"{pair.path} is raw ViP-DeepLab output, whose ids hold only within a pair of frames. "
+            "Stitch the pairs into tracks first."
+        )
+    files = frames.pair(((file.path, file) for file in found.values()), "prediction")
+    used = ((f.path, set(f.decode(decode).classes.tolist())) for f in files.values())
+    ids = _pick_numbering(numberings, used, name)
+
+    def read(content: bytes) -> Panoptic:
+        return _renumber(decode(content), numberings[ids], labels)
+
+    readers = {key: functools.partial(file.decode, read) for key, file in files.items()}
+    return Predictions(f"{name}:{ids}", readers, ids_span_classes=False)  # type: ignore[arg-type]
+
+
+def _named_annotations(name: str, annotations: list[Any], keys: list[Key]) -> list[tuple[str, Any]]:
+    """(path, annotation) pairs. VPSNet's and VIPSeg's go by position, as in their scorers."""
+
+    def by_position(entries: list[Any], wanted: list[Key], where: str) -> list[tuple[str, Any]]:
+        if len(entries) != len(wanted):
+            raise UserError(
+                f"{len(entries)} annotations for the {len(wanted)} labelled frames{where}."
+            )
+        return [
+            (f"{sequence}/{frame}.png", entry) for (sequence, frame), entry in zip(wanted, entries)
+        ]
+
+    if name == "coco":
+        return [(entry["file_name"], entry) for entry in annotations]
+    if name == "vpsnet":
+        return by_position(annotations, keys, "")
+    videos = collections.defaultdict(list)
+    for key in keys:
+        videos[key[0]].append(key)
+    return [
+        pair
+        for video in annotations
+        for pair in by_position(
+            video["annotations"], videos[video["video_id"]], f" of {video['video_id']}"
+        )
+    ]
+
+
+def _read_listed(
+    tree: FileTree, name: str, listing: File, frames: _Frames, numberings: dict[str, Numbering]
+) -> Predictions:
+    found = tree.find(r"pan_pred/(.+)\.png") or tree.find(r"([^/]+/[^/]+)\.png")
+    files = frames.pair(((file.path, file) for file in found.values()), "prediction")
+    with json_fields(listing) as content:
+        named = _named_annotations(name, content["annotations"], frames.keys)
+        if repeated := [
+            path for path, n in collections.Counter(p for p, _ in named).items() if n > 1
+        ]:
+            raise UserError(f"two annotations for {name_some(repeated, 3)}.")
+        segments = frames.pair(
+            ((path, entry["segments_info"]) for path, entry in named), "annotation"
+        )
+        used = ((key[1], {s["category_id"] for s in info}) for key, info in segments.items())
+        ids = _pick_numbering(numberings, used, name)
+    readers = {
+        key: functools.partial(file.decode, decode_rgb_ids, segments[key], numberings[ids])
+        for key, file in files.items()
+    }
+    return Predictions(f"{name}:{ids}", readers, ids_span_classes=True)  # type: ignore[arg-type]
+
+
+def _listing(tree: FileTree) -> tuple[File, dict[str, Any]] | None:
+    """The JSON file that has annotations, and the first of them."""
+    listings = []
+    for file in tree.find(r"([^/]+)\.json").values():
+        content = file.decode(parse_json)
+        if isinstance(content, dict) and content.get("annotations"):
+            with about(file.path):
+                if not isinstance(first := next(iter(content["annotations"])), dict):
+                    raise UserError("`annotations` must be a list of objects.")
+            listings.append((file, first))
+    if len(listings) > 1:
+        raise UserError(f"keep just one of {name_some([file.path for file, _ in listings])}.")
+    return listings[0] if listings else None
+
+
+def _detect(tree: FileTree, listing: tuple[File, dict[str, Any]] | None) -> str:
+    if listing:
+        return next(
+            (name for name, field in _JSON_FORMATS.items() if field in listing[1]), "vpsnet"
+        )
+    if tree.find(r"pan_pred/(.+)\.png"):
+        return "vpsnet"
+    return "two_channel_numpy_array" if tree.find(r"(.+)\.npy") else "step"
+
+
+def read_predictions(
+    path: str, dataset: Dataset, split: Split, format_spec: str = ""
+) -> Predictions:
+    """`format_spec` is FORMAT[:train_ids|:label_ids]. What it leaves out is recognised."""
+    tree, frames, labels = FileTree([path]), _Frames(split), split.labels
+    name, _, ids = format_spec.partition(":")
+    listing = None if name in _MAP_FORMATS else _listing(tree)
+    name = name or _detect(tree, listing)
+    choose("format", name, _MAP_FORMATS | _JSON_FORMATS)  # type: ignore[operator]
+
+    numberings: dict[str, Numbering] = {"train_ids": {index: index for index in range(len(labels))}}
+    if labels.label_ids:
+        numberings["label_ids"] = {number: index for index, number in enumerate(labels.label_ids)}
+    if name in _MAP_FORMATS:  # These files give void a number too.
+        numberings["train_ids"] = dataset.train_ids or numberings["train_ids"]
+        voids = {"train_ids": {VOID: VOID}, "label_ids": {VOID: VOID, 0: VOID}}
+        numberings = {key: {**table, **voids[key]} for key, table in numberings.items()}
+    if ids:
+        numberings = {ids: choose("class numbering", ids, numberings)}
+
+    if name in _MAP_FORMATS:
+        return _read_maps(tree, name, frames, numberings, labels)
+    if listing is None:
+        raise UserError(
+            f"{path}: the {name} format needs a JSON file with annotations, such as pred.json."
+        )
+    return _read_listed(tree, name, listing[0], frames, numberings)
