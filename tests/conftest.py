@@ -5,14 +5,16 @@ import pathlib
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 
+import jax
 import pytest
 
 from vps_jax.main import main
 
 
 @pytest.fixture(scope="session", autouse=True)
-def data_dir(tmp_path_factory):
-    """Keeps prepared data out of the home folder."""
+def scratch_folders(tmp_path_factory):
+    """Keeps prepared data out of the home folder, and compiles each program once."""
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
     os.environ["TFDS_DATA_DIR"] = str(tmp_path_factory.mktemp("tfds"))
 
 

@@ -42,6 +42,14 @@ def prepare(args: Namespace) -> None:
     for split, reason in copy.metadata["left_out"].items():
         print(f"\nThe {split} split is left out: {reason}")
     print(f"\nPrepared: {copy.path}\nCheck the labels in {copy.path / 'contact_sheet.jpg'}")
+    if dataset.stills:  # The same downloads usually hold what the image stage trains on.
+        try:
+            prepared.check_source(get_dataset(dataset.stills), source, required=["train"])
+        except UserError as error:
+            print(f"\nStage 1 trains on {dataset.stills}, which must be prepared too: {error}")
+        else:
+            print(f"\nStage 1 trains on {dataset.stills}:")
+            prepare(Namespace(**vars(args) | {"dataset": dataset.stills}))
 
 
 def evaluate(args: Namespace) -> None:

@@ -126,11 +126,11 @@ _VPS_TRANSFORMER_DEMO = {
     "model.loss.smoothness_weight": 10.0,
     "model.postprocess.max_centers": 32,
     "model.postprocess.stuff_area": 64,
-    "stages.stage1.steps": 1500,
+    "stages.stage1.steps": 1300,
     "stages.stage1.learning_rate": 1.5e-2,
-    "stages.stage2.steps": 650,
+    "stages.stage2.steps": 550,
     "stages.stage2.learning_rate": 1.2e-2,
-    "stages.stage3.steps": 100,
+    "stages.stage3.steps": 60,
     "stages.stage3.learning_rate": 1e-4,
 }
 
@@ -141,7 +141,7 @@ def _use_generated_scenes(config: ConfigDict, variant: str) -> None:
     config.pretrained = ""
     config.batch_size = 4
     config.optimizer.warmup_steps = 30
-    config.data.update(name="synthetic", size=128, crop=(96, 256), scale=(1.0, 1.1), threads=1)
+    config.data.update(name="synthetic", size=128, crop=(128, 256), scale=(1.0, 1.1), threads=1)
 
 
 def _shorten(config: ConfigDict) -> None:

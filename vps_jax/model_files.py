@@ -39,7 +39,8 @@ def save_model(folder: pathlib.Path, model: SavedModel) -> None:
         "labels": dataclasses.asdict(model.labels),
         "settings": model.settings.to_dict(),
     }
-    tensors = {path: np.ascontiguousarray(value) for path, value in header.pop("weights").items()}
+    tensors = {path: np.ascontiguousarray(value) for path, value in model.weights.items()}
+    del header["weights"]
     content = safetensors.numpy.save(tensors, {"vps_jax": json.dumps(header)})
     write_atomically(folder / MODEL_FILE, content)
 

@@ -18,7 +18,7 @@ from vps_jax.models.base import SIZE_MULTIPLE, Model
 from vps_jax.models.variables import as_variables
 from vps_jax.ops.frames import pad_image, resize_image, resize_slots, scaled_size
 from vps_jax.structures import OUTPUT_STRIDE, Detection, Panoptic, Size
-from vps_jax.tracking import TRACKERS
+from vps_jax.tracking import TRACKERS, Tracker
 
 
 class Result(NamedTuple):
@@ -46,6 +46,14 @@ def _shapes(model: Model, size: Size) -> tuple[Any, Detection]:
     return jax.eval_shape(first_step)
 
 
+def check_tracker(name: str, model: Model) -> Tracker:
+    """The tracker of that name, if the model gives what it needs."""
+    tracker = choose("tracker", name, TRACKERS)
+    if tracker.needs_flow and not model.gives_flow:
+        raise UserError(f"the {name} tracker needs flow, which this model lacks. Try iou.")
+    return tracker
+
+
 class Predictor:
     """Segments and tracks videos. Each call of `stream` or `results` is a new video."""
 
@@ -60,10 +68,10 @@ class Predictor:
         self.labels = saved.labels
         self.tracker = tracker or saved.tracker
         self.size = saved.size if size is None else size
-        choose("tracker", self.tracker, TRACKERS)
         if not SIZE_MULTIPLE <= self.size <= MAX_SIDE // 2:
             raise UserError(f"size must be from {SIZE_MULTIPLE} to {MAX_SIDE // 2}, not {size}.")
         self._model = build_model(saved.settings, saved.labels, precision)
+        check_tracker(self.tracker, self._model)
         self._variables = jax.device_put(as_variables(saved.weights), jax.local_devices()[0])
 
     def stream(self, frames: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, Panoptic]]:
@@ -79,7 +87,7 @@ class Predictor:
         flow: bool = False,
     ) -> Iterator[Result]:
         """Like `stream`, with several trackers on one pass of the network, and logits and flow."""
-        chosen = {name: choose("tracker", name, TRACKERS) for name in trackers or [self.tracker]}
+        chosen = {name: check_tracker(name, self._model) for name in trackers or [self.tracker]}
         states: dict[str, Any] = {}
         last_size = None
         for frame in frames:
@@ -91,13 +99,15 @@ class Predictor:
                 memory, like = _shapes(self._model, padded)
                 memory = jax.tree.map(self._zeros, memory)
                 for name, tracker in chosen.items():
-                    if tracker.needs_flow and like.flow is None:
-                        raise UserError(f"the {name} tracker needs flow, which this model lacks.")
                     state = tracker.start(like, states[name].next_id if name in states else 1)
                     states[name] = jax.device_put(state, jax.local_devices()[0])
             last_size = size
 
-            inputs = (started, pad_image(resize_image(frame, extent), padded), np.int32(extent))
+            inputs = (
+                started,
+                pad_image(resize_image(frame, extent), padded),
+                np.array(extent, np.int32),
+            )
             memory, found = _detect(
                 self._model, self.saved.fill_void, self._variables, memory, *inputs
             )
@@ -130,7 +140,8 @@ def _round_up(side: int) -> int:
 
 
 def _frame_size(frame: np.ndarray) -> Size:
-    shape, dtype = getattr(frame, "shape", ()), getattr(frame, "dtype", type(frame).__name__)
+    shape: tuple[int, ...] = getattr(frame, "shape", ())
+    dtype = getattr(frame, "dtype", type(frame).__name__)
     if not isinstance(frame, np.ndarray) or shape[2:] != (3,) or dtype != np.uint8 or 0 in shape:
         raise UserError(f"a frame must be an [H, W, 3] uint8 NumPy array, not {dtype} {shape}.")
     check_frame_size(shape[0], shape[1])

@@ -34,7 +34,7 @@ def _without_tfds_notices() -> Iterator[None]:
         logging.set_verbosity(verbosity)
 
 
-class FrameBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
+class FrameBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Writes shards as given. TFDS's usual builder shuffles, and needs TensorFlow over 1000 MiB."""
 
     VERSION = tfds.core.Version(FORMAT_VERSION)

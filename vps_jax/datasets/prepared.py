@@ -99,7 +99,8 @@ def check_source(
 
     A split that wasn't downloaded is left out, unless `required`. One with holes is an error.
     """
-    splits, left_out = {}, {}
+    splits: dict[str, list[Sequence]] = {}
+    left_out = {}
     for split in SPLITS:
         needed = split in required
         sequences = dataset.open(source, split).sequences if needed else dataset.read(source, split)

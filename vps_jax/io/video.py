@@ -84,9 +84,17 @@ def _decode(container: av.container.InputContainer, rate: Fraction) -> Iterator[
         raise UserError(f"damaged at frame {count} ({error.strerror}).") from None
     if not count:
         raise UserError("holds no frames.")
-    # A trimmed file may list frames that it doesn't show, so the time must fall short too.
-    if count < stream.frames and end + 1 / rate < (stream.duration or 0) * (stream.time_base or 0):
-        raise UserError(f"cut short: it ends after {count} of its {stream.frames} frames.")
+    stated = _stated_seconds(stream)
+    # A trimmed file may list frames that it doesn't show, and a last frame may be held.
+    if count != stream.frames and end + 2 / rate < stated:
+        raise UserError(f"cut short: it ends at {end:.1f} s of {stated:.1f} s.")
+
+
+def _stated_seconds(stream: av.VideoStream) -> float:
+    """The length that the file's header gives, or 0. Matroska keeps it in a tag."""
+    if clock := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
+        return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3])
+    return float((stream.duration or 0) * (stream.time_base or 0)) if stream.frames else 0
 
 
 class VideoWriter:

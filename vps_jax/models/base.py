@@ -17,6 +17,10 @@ class Model(nn.Module):
     labels: LabelSpace
     dtype: Any  # Of activations. Parameters are float32.
 
+    @property
+    def gives_flow(self) -> bool:
+        return False
+
     @nn.nowrap
     def clip_spec(self, video: bool) -> ClipSpec:
         """The clips that `loss` takes in a video stage, or in an image stage."""

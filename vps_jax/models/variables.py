@@ -1,7 +1,8 @@
 """A model's parameters and statistics as one flat dict, from 'a/b/kernel' to its array."""
 
 import fnmatch
-from collections.abc import Collection, Iterable
+import functools
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import jax
@@ -23,7 +24,7 @@ def matches(path: str, patterns: Iterable[str]) -> bool:
     return any(fnmatch.fnmatchcase(path, pattern) for pattern in patterns)
 
 
-def flatten(variables: dict[str, Any]) -> Weights:
+def flatten(variables: Mapping[str, Any]) -> Weights:
     collections = (traverse_util.flatten_dict(tree, sep="/") for tree in variables.values())
     return {path: value for collection in collections for path, value in collection.items()}
 
@@ -44,6 +45,7 @@ def _initialize(model: Model, key: Array) -> Weights:
     return flatten(model.init(key, None, False, image, extent, False, method="step"))
 
 
+@functools.lru_cache(maxsize=4)
 def weight_shapes(model: Model) -> dict[str, jax.ShapeDtypeStruct]:
     return jax.eval_shape(lambda: _initialize(model, jax.random.key(0)))
 

@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from vps_jax.errors import UserError
 from vps_jax.ops.depthwise import depthwise_conv
 from vps_jax.structures import Array
 
@@ -124,6 +125,8 @@ class Attention(nn.Module):
     @nn.compact
     def __call__(self, query: Array, key: Array, value: Array) -> Array:
         width = query.shape[-1]
+        if width % self.heads:
+            raise UserError(f"a width of {width} can't be split over {self.heads} heads.")
         q, k, v = (
             Linear(width, name=name)(x).reshape(*x.shape[:2], self.heads, -1)
             for name, x in (("query", query), ("key", key), ("value", value))

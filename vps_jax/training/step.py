@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from vps_jax.errors import UserError
 from vps_jax.models import variables
 from vps_jax.models.base import Model
 from vps_jax.models.variables import Weights
@@ -31,8 +30,6 @@ def split_weights(weights: Weights, frozen: Iterable[str]) -> tuple[Weights, Wei
     params = {
         path: x for path, x in weights.items() if path not in fixed and path not in statistics
     }
-    if not params:
-        raise UserError(f"a stage that freezes {frozen} has nothing to train. Set its steps to 0.")
     return params, statistics, fixed
 
 

@@ -15,16 +15,16 @@ from tqdm import tqdm
 from vps_jax.checkpoints import Checkpoints, latest_step
 from vps_jax.datasets import loader
 from vps_jax.datasets.base import Split
-from vps_jax.errors import UserError, choose
+from vps_jax.errors import UserError, about
 from vps_jax.evaluate import evaluate
 from vps_jax.io.files import write_atomically
 from vps_jax.io.video import VideoWriter
 from vps_jax.metrics.tables import summary
 from vps_jax.model_files import SavedModel, load_model, save_model
 from vps_jax.models import build_model
-from vps_jax.models.variables import Weights, weight_shapes
+from vps_jax.models.variables import Weights, matches, weight_shapes
 from vps_jax.optimizer import make_optimizer, schedule
-from vps_jax.predict import Predictor
+from vps_jax.predict import Predictor, check_tracker
 from vps_jax.report import render_report
 from vps_jax.sharding import Layout
 from vps_jax.tracking import TRACKERS
@@ -41,7 +41,6 @@ _PREVIEW_WIDTH = 768
 
 def train(config: ConfigDict, workdir: pathlib.Path) -> dict[str, Any]:
     """Trains or resumes, and returns the scores that it writes to metrics.json."""
-    choose("tracker", config.tracker, TRACKERS)
     run_folder.check_folder(workdir, config)
     with contextlib.ExitStack() as resources:
         trainer = Trainer(config, workdir, make_plan(config), resources)
@@ -63,6 +62,8 @@ class Trainer:
                 f"Only {self.layout.num_devices} devices divide the batch, so the rest stay idle."
             )
 
+        self._check_settings()
+
         # Weights come first: a run that fails to get them hasn't claimed its folder.
         if latest_step(workdir):
             self.inherited = load_model(workdir).trained_on
@@ -81,6 +82,19 @@ class Trainer:
             like = weight_shapes(self.model)
             self.weights = self.checkpoints.restore("weights", like, self.layout.replicated)
         self.log = resources.enter_context(contextlib.closing(run_folder.Log(workdir, self.step)))
+
+    def _check_settings(self) -> None:
+        """Finds now what would otherwise stop the run hours later."""
+        check_tracker(self.config.tracker, self.model)
+        shapes = weight_shapes(self.model)
+        for stage in self.plan.stages:
+            with about(f"config.stages.{stage.name}.frozen"):
+                for pattern in stage.settings.frozen:
+                    optional = matches(pattern.partition("/")[0], self.model.optional_parts())
+                    if not optional and not any(matches(path, [pattern]) for path in shapes):
+                        raise UserError(f"no weight's path matches {pattern!r}.")
+                if not split_weights(shapes, stage.settings.frozen)[0]:
+                    raise UserError("leaves nothing to train. Set the stage's steps to 0.")
 
     def run_stage(self, stage: Stage) -> None:
         config, settings = self.config, stage.settings

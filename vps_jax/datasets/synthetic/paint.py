@@ -54,7 +54,7 @@ def sky(rng: Rng) -> Paint:
 
     def paint(points: np.ndarray) -> np.ndarray:
         height = np.clip(points[1] / FAR * 3.5, 0, 1)[:, None]
-        cover = np.clip(clouds(points * np.float32([[1], [2.5], [1]])) - 0.8, 0, 0.9)
+        cover = np.clip(clouds(points * np.array([[1], [2.5], [1]], np.float32)) - 0.8, 0, 0.9)
         return (horizon + (zenith - horizon) * height) * (1 - cover) + cover
 
     return paint
@@ -126,7 +126,7 @@ def tree(rng: Rng, half: np.ndarray) -> tuple[Paint, Outline]:
 def car(rng: Rng, body: np.ndarray, cabin: np.ndarray) -> tuple[Paint, Outline, Paint]:
     """The body's paint and outline, which shows the road between the wheels, and the cabin's."""
     lacquer, glass = color(rng), color(rng, (0.5, 0.65), (0.1, 0.4), (0.1, 0.35))
-    lamp = np.float32([0.9, 0.1, 0.1] if rng.random() < 0.6 else [1, 1, 0.85])
+    lamp = np.array([0.9, 0.1, 0.1] if rng.random() < 0.6 else [1, 1, 0.85])
 
     def wheels(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Distance from the nearest axle, and whether a point is as far out as the tyres."""

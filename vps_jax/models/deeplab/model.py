@@ -56,9 +56,13 @@ class VPSTransformer(Model):
         if video.attention != "none":
             self.video = VideoModule(video.attention, video.width, video.heads, video.position_grid)
         self.flow = None
-        if settings.flow.enabled:
+        if self.gives_flow:
             flow_decoder = decoder(settings.instance, ("flow", 2), dropout=0.0, parent=None)
             self.flow = FlowDecoder(flow_decoder, settings.flow.width, settings.flow.radii)
+
+    @property
+    def gives_flow(self) -> bool:
+        return self.settings.flow.enabled
 
     @property
     def past_frames(self) -> int:
@@ -140,13 +144,11 @@ class VPSTransformer(Model):
         """The heads for the next [B, H, W, 3] frames. A first frame is its own past."""
         features = self._features(images)
         now = self._encode(features)
-        remembers = self.past_frames > 0 and now.tokens is not None
-        past = now._replace(
-            tokens=jnp.repeat(now.tokens, self.past_frames, 1) if remembers else None
-        )
+        current = now.tokens if self.past_frames else None
+        past = now._replace(tokens=jax.tree.map(lambda x: x.repeat(self.past_frames, 1), current))
         if memory is not None:
             past = jax.tree.map(lambda kept, first: jnp.where(started, kept, first), memory, past)
-        tokens = jnp.concatenate([past.tokens[:, 1:], now.tokens], 1) if remembers else None
+        tokens = jax.tree.map(lambda old, new: jnp.hstack([old[:, 1:], new]), past.tokens, current)
         return now._replace(tokens=tokens), self._decode(features, now, past)
 
     def step(

@@ -1,0 +1,70 @@
+import av
+import numpy as np
+import pytest
+from helpers import png, write_tree
+
+from vps_jax import UserError, read_video
+
+
+def write_video(path, frames, codec="libx264", pixels="yuv420p", rotation=0, **options):
+    with av.open(str(path), "w", options=options) as container:
+        stream = container.add_stream(codec, 10)
+        stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], pixels
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        container.mux(stream.encode())
+    return path
+
+
+def bright_corner(height, width):
+    frame = np.zeros((height, width, 3), np.uint8)
+    frame[: height // 2, : width // 2] = 240
+    return frame
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "pixels", "size", "count"),
+    [
+        ("grey.mkv", "ffv1", "gray", (32, 48), 3),
+        ("ten bit.mkv", "ffv1", "yuv420p10le", (32, 48), 3),
+        ("odd é.mp4", "libx264", "yuv444p", (37, 53), 3),
+        ("a:b.mp4", "libx264", "yuv420p", (32, 48), 1),
+    ],
+)
+def test_kinds_of_video(name, codec, pixels, size, count, tmp_path):
+    frame = bright_corner(*size)
+    frames = list(read_video(write_video(tmp_path / name, [frame] * count, codec, pixels)))
+    assert len(frames) == count and frames[0].dtype == np.uint8
+    assert np.abs(frames[0].astype(int) - frame).mean() < 4
+
+
+def test_a_phone_video_comes_upright(tmp_path):
+    frame = bright_corner(32, 48)
+    # FFmpeg's angle is counter-clockwise; phones held upright write −90.
+    (upright,) = read_video(write_video(tmp_path / "phone.mp4", [frame], rotation=-90))
+    assert upright.shape == (48, 32, 3) and upright[:20, -12:].min() > 200
+
+
+def test_a_folder_reads_in_numeric_order_without_strays(tmp_path):
+    files = {
+        f"{n}.{'PNG' if n == 10 else 'png'}": png(np.full((2, 2), n, np.uint8))
+        for n in range(1, 11)
+    }
+    write_tree(tmp_path, files | {".DS_Store": "", "Thumbs.db": "", "._1.png": ""})
+    assert [frame[0, 0, 0] for frame in read_video(tmp_path)] == list(range(1, 11))
+
+
+@pytest.mark.parametrize("kind", ["no index", "cut", "holed", "cut mkv", "text", "empty"])
+def test_damage_is_an_error(kind, tmp_path):
+    frames = np.random.default_rng(0).integers(256, size=(30, 48, 64, 3), dtype=np.uint8)
+    path = tmp_path / ("video.mkv" if "mkv" in kind else "video.mp4")
+    content = write_video(
+        path, frames, **{"movflags": "faststart"} if kind == "cut" else {}
+    ).read_bytes()
+    half = len(content) // 2
+    holed = content[:half] + bytes(5000) + content[half + 5000 :]
+    path.write_bytes({"holed": holed, "text": b"hello", "empty": b""}.get(kind, content[:half]))
+    with pytest.raises(UserError, match=path.name):
+        list(read_video(path))
