@@ -41,7 +41,7 @@ def vps_transformer() -> dict[str, Any]:
     weights = init_weights(model, seed=0)
     # Random weights find no object, which would spare the grouping. These fill every slot.
     weights["instance/center/bias"] += 1e3
-    saved = SavedModel(weights, CITYSCAPES, config.model, 1024, 1, False, "flow", "", {}, [])
+    saved = SavedModel(weights, CITYSCAPES, config.model, 1024, 1, False, "flow", "", {}, "", [])
     frames = np.random.default_rng(0).integers(256, size=(2, *scenes.SIZE, 3), dtype=np.uint8)
     stream = Predictor(saved).stream(itertools.cycle(frames))
     first_frame = seconds(lambda: next(stream))

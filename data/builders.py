@@ -5,5 +5,6 @@
 
 from vps_jax.datasets import DATASETS
 from vps_jax.datasets.builder import builder_class
+from vps_jax.datasets.prepared import FORMAT_VERSION, tfds_name
 
-BUILDERS = {name: builder_class(name) for name in DATASETS}
+BUILDERS = [builder_class(tfds_name(dataset), FORMAT_VERSION) for dataset in DATASETS.values()]

@@ -8,6 +8,7 @@ import fixtures
 import numpy as np
 import pytest
 from helpers import png, same_maps, step_pixels, write_tree, write_zip
+from PIL import Image
 
 from vps_jax import VOID, UserError
 from vps_jax.datasets import builder, get_dataset, prepared
@@ -160,6 +161,7 @@ def test_a_tree_from_the_authors_scripts(tmp_path, cli):
         ("kitti_step", "images/train/0000/000002", "0000/000002"),
         ("kitti_step", "/0000/000002", "no gaps"),
         ("kitti_step", "panoptic_maps", "no labels"),
+        ("kitti_step", "panoptic_maps/val/0002/000001", "000001.png has no label"),
         ("vipseg", "00000004.png", "7_abc/00000004"),
         ("coco_panoptic", "panoptic_val2017.zip", "000000000139"),
         ("custom", "classes.json", "classes.json"),
@@ -197,6 +199,58 @@ def test_a_failed_build_leaves_nothing_and_an_edit_gets_a_new_copy(tmp_path):
         )
         copy = prepared.open_prepared(kitti, Source(str(root) if label == 1 else ""), data_dir)
         assert (copy.open("val").sequences[0].frames[0].label().semantic == label).all()
+
+
+def test_a_copy_outlives_deleted_downloads_but_not_edits(tmp_path):
+    files, kitti = fixtures.step_files(), get_dataset("kitti_step")
+    root = write_tree(tmp_path / "source", {k: v for k, v in files.items() if "maps" in k})
+    images = write_zip(root / "images.zip", {k: v for k, v in files.items() if "images" in k})
+    checksum = prepared.prepare(kitti, Source(str(root)), str(tmp_path)).checksum
+    images.unlink()
+    assert prepared.open_split(kitti, Source(), "val", str(tmp_path), checksum).sequences
+    with pytest.raises(UserError, match="isn't what this model was trained on"):
+        prepared.open_split(kitti, Source(), "val", str(tmp_path), "another")
+    write_tree(root, {"panoptic_maps/val/0002/000000.png": "edited"})
+    with pytest.raises(UserError, match=r"000000\.png has changed"):
+        prepared.open_prepared(kitti, Source(), str(tmp_path))
+
+
+def _index_palette():
+    image = Image.fromarray(np.eye(32, 64, dtype=np.uint8), "P")
+    image.putpalette([0, 0, 0, 0, 128, 0])
+    return png(image)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("images/valid/a/1.png", b"", "in no split"),
+        ("images/train/0000/000004.png", png(np.zeros((9, 9, 3), np.uint8)), "differ in size"),
+        ("panoptic_maps/train/0000/000000.png", _index_palette(), "grey PNG"),
+    ],
+    ids=["split", "size", "palette"],
+)
+def test_custom_data_that_would_be_misread(name, content, message, tmp_path, cli):
+    source = write_tree(tmp_path, fixtures.custom_files() | {name: content})
+    assert message in cli("prepare", "--dataset=custom", f"--source={source}", fails=True)
+
+
+def test_a_broken_off_upload_is_not_taken_for_a_copy(tmp_path, monkeypatch):
+    def breaking(files, _):
+        yield from files[:-1]
+        raise KeyboardInterrupt
+
+    source = Source(str(write_tree(tmp_path / "source", fixtures.step_files())))
+    kitti, bucket = get_dataset("kitti_step"), str(tmp_path / "bucket")
+    monkeypatch.setattr(prepared, "_is_remote", lambda data_dir: True)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(prepared, "tqdm", breaking)
+        prepared.prepare(kitti, source, bucket)
+    assert not list(tmp_path.rglob("dataset_info.json"))
+    with pytest.raises(prepared.NoData):
+        prepared.open_prepared(kitti, Source(), bucket)
+    frame = prepared.prepare(kitti, source, bucket).open("val").sequences[0].frames[0]
+    assert frame.image.read() == fixtures.step_files()["images/val/0002/000000.png"]
 
 
 def test_records_span_shards(tmp_path, monkeypatch):

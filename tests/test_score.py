@@ -105,6 +105,10 @@ def _remove(folder):
     (folder / "0002/000001.png").unlink()
 
 
+def _rename(folder):
+    (folder / "0002").rename(folder / "0007")
+
+
 def _add(folder):
     write_tree(folder, {"0002/000007.png": (folder / "0002/000001.png").read_bytes()})
 
@@ -125,6 +129,7 @@ def _pair(folder):
     ("damage", "message"),
     [
         (_remove, "No prediction for 0002/000001"),
+        (_rename, "No prediction for 0002/000000"),
         (_add, "0002/000007.png"),
         (_shrink, "0002/000001: the prediction is 4×3"),
         (_misclassify, "000001.png: unknown class 77"),

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -98,10 +99,12 @@ def test_other_classes_replace_the_head_and_bad_steps_are_skipped(smoke_run, cli
     printed = cli(SMOKE, *data, *start, overflow, *IMAGE_STAGE_ONLY, f"--workdir={tmp_path}/run")
     assert "class head is replaced" in printed
     assert [entry["skipped"] for entry in history(tmp_path / "run")] == [1, 1]
-    assert changed(smoke_run, tmp_path / "run") == {
-        "semantic/logits/kernel",
-        "semantic/logits/bias",
+    fresh = {
+        path
+        for path in changed(smoke_run, tmp_path / "run")
+        if not path.startswith(("video/", "flow/"))
     }
+    assert fresh == {"semantic/logits/kernel", "semantic/logits/bias"}
     assert all(np.isfinite(x).all() for x in load_model(tmp_path / "run").weights.values())
     assert "classes" in cli(
         "evaluate", f"--model={tmp_path}/run", "--dataset=synthetic", fails=True
@@ -157,6 +160,7 @@ def test_no_data_says_what_to_do(cli, tmp_path):
         ("--config.model.flow.enabled=false", "needs flow"),
         ("--config.stages.stage2.frozen=('backbon/*',)", "backbon/*"),
         ("--config.init_from=nowhere", "nowhere"),
+        ("--config.data.source=mine", "synthetic is generated"),
         ("--config=configs/global_s2.py", "no such config"),
         ("--config=configs/global_s1.py:tiny", "unknown config variant"),
     ],
@@ -177,5 +181,9 @@ def test_a_used_workdir_is_left_alone(smoke_run, cli, tmp_path):
     before = snapshot(smoke_run)
     printed = cli("--config=configs/local_s3.py:smoke", f"--workdir={smoke_run}", fails=True)
     assert "another config: model.video.attention" in printed and snapshot(smoke_run) == before
+    kept = shutil.copytree(
+        smoke_run, tmp_path / "kept", ignore=shutil.ignore_patterns("checkpoints")
+    )
+    assert "no checkpoint to resume" in cli(SMOKE, f"--workdir={kept}", fails=True)
     write_tree(tmp_path, {"notes.txt": "mine"})
     assert "isn't an empty folder" in cli(SMOKE, f"--workdir={tmp_path}", fails=True)

@@ -37,7 +37,7 @@ def prepare(args: Namespace) -> None:
     dataset, source = get_dataset(args.dataset), Source(args.source)
     if dataset.download and not source.paths:
         raise UserError(f"give --source. {dataset.download}")
-    copy = prepared.prepare(dataset, source, args.data_dir)
+    copy = prepared.prepare(dataset, source, args.data_dir, () if dataset.download else ["train"])
     print(census.count_table(copy.metadata["counts"], copy.labels))
     for split, reason in copy.metadata["left_out"].items():
         print(f"\nThe {split} split is left out: {reason}")
@@ -64,7 +64,8 @@ def evaluate(args: Namespace) -> None:
     predictor = load(args.model, args.tracker, args.size)
     dataset = get_dataset(args.dataset or predictor.saved.dataset)
     source = Source(args.source, predictor.saved.scenes)
-    split = prepared.open_split(dataset, source, args.split, args.data_dir)
+    checksum = None if args.dataset else predictor.saved.data_checksum
+    split = prepared.open_split(dataset, source, args.split, args.data_dir, checksum)
     evaluation.check_fair(predictor, dataset, split, args.split)
     labelled = any(frame.label for sequence in split.sequences for frame in sequence.frames)
     if not labelled and (args.json or not output or args.split != "test"):
@@ -103,7 +104,10 @@ def predict(args: Namespace) -> None:
     from vps_jax.predict import load
     from vps_jax.predict_files import predict_video
 
-    count = predict_video(load(args.model, args.tracker, args.size), video, output, args.format)
+    predictor = load(args.model, args.tracker, args.size)
+    if (step := predictor.saved.frame_step) > 1:
+        print(f"The model was trained on frames {step} apart, and gets every frame here.")
+    count = predict_video(predictor, video, output, args.format)
     print(f"Wrote {count} frames to {output}: panoptic/, panoptic.json, tracks.csv, overlay.mp4")
 
 

@@ -84,6 +84,8 @@ def _override(config: ConfigDict, field: str, text: str) -> None:
     try:
         value = text if isinstance(old, str) else _parse(text, old, field)
         config.update_from_flattened_dict({field: value})
+        if field.endswith(".epochs"):  # Which count only where `steps` doesn't.
+            config.update_from_flattened_dict({field.removesuffix("epochs") + "steps": None})
     except (SyntaxError, TypeError, ValueError):
         example = 100 if old is None else old
         raise UserError(f"{text!r} doesn't fit this field. Write it like {example!r}.") from None

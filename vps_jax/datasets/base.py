@@ -100,6 +100,11 @@ class Dataset(NamedTuple):
     train_ids: Mapping[int, int] | None = None
 
     def open(self, source: Source, split: str) -> Split:
+        if source.paths and not self.download:
+            raise UserError(
+                f"{self.name} is generated, so {source.paths[0]} wouldn't be read. "
+                "Name that data set too, with --dataset or --config.data.name."
+            )
         sequences = self.read(source, split)
         if not sequences:
             raise UserError(

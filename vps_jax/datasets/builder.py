@@ -4,12 +4,13 @@ import contextlib
 import functools
 import io
 import itertools
+import logging
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
-from absl import logging
 from tqdm import tqdm
 
 from vps_jax.datasets.base import Frame, Sequence
@@ -18,26 +19,22 @@ from vps_jax.io.images import decode_image, encode_image
 from vps_jax.parallel import thread_map
 from vps_jax.structures import LabelSpace
 
-FORMAT_VERSION = "1.0.0"
 _SHARD_BYTES = 128 << 20  # TFDS holds a shard in memory while it writes it.
 
 
 @contextlib.contextmanager
 def _without_tfds_notices() -> Iterator[None]:
     """They speak of downloads, and of a config that the user never chose."""
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity(logging.ERROR)
+    logging.disable(logging.WARNING)
     try:
         with contextlib.redirect_stdout(io.StringIO()):
             yield
     finally:
-        logging.set_verbosity(verbosity)
+        logging.disable(logging.NOTSET)
 
 
 class FrameBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Writes shards as given. TFDS's usual builder shuffles, and needs TensorFlow over 1000 MiB."""
-
-    VERSION = tfds.core.Version(FORMAT_VERSION)
 
     def __init__(
         self,
@@ -86,11 +83,13 @@ class FrameBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
         assert self._labels is not None, "build through vps_jax.datasets.prepared.prepare"
         self._census = Census(self._labels, self._splits)
         self._numbers = {split: itertools.count() for split in self._splits}
+        self._checksums = dict.fromkeys(self._splits, 0)
         self._first_places: dict[str, str] = {}  # Of each image file.
         total = sum(len(s.frames) for sequences in self._splits.values() for s in sequences)
         with tqdm(total=total, desc="prepare", unit="frame") as self._progress:
             super()._download_and_prepare(*args, **kwargs)
-        self.info.metadata["counts"] = self._census.counts
+        checksums = {split: f"{value:08x}" for split, value in self._checksums.items()}
+        self.info.metadata.update(counts=self._census.counts, checksums=checksums)
         (self.data_path / "contact_sheet.jpg").write_bytes(self._census.contact_sheet())
 
     def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, list[Callable[[], Any]]]:
@@ -103,6 +102,8 @@ class FrameBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
         records = thread_map(lambda item: self._record(split, *item), shard)
         for (_, frame), record in zip(shard, records, strict=True):
             assert frame.image is not None
+            content = repr((record["sequence"], record["frame"], record.pop("checksum")))
+            self._checksums[split] = zlib.crc32(content.encode(), self._checksums[split])
             place = f"{split}/{next(self._numbers[split])}"
             first = self._first_places.setdefault(frame.image.path, place)
             record |= {"image_in": ""} if first == place else {"image": b"", "image_in": first}
@@ -116,6 +117,7 @@ class FrameBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
         label = frame.read_label(image)
         self._census.add(split, sequence, frame.name, image, label)
         return {
+            "checksum": [zlib.crc32(part) for part in (content, *(label or ())[:3])],
             "sequence": sequence,
             "frame": frame.name,
             "image": content,
@@ -138,12 +140,8 @@ def _shards(sequences: list[Sequence]) -> Iterator[list[tuple[str, Frame]]]:
     yield shard
 
 
-def tfds_name(dataset: str) -> str:
-    """TFDS has data sets of its own under some of our names."""
-    return f"vps_jax_{dataset}"
-
-
 @functools.cache
-def builder_class(dataset: str) -> type[FrameBuilder]:
-    """The data set's builder, registered with TFDS."""
-    return type(dataset, (FrameBuilder,), {"name": tfds_name(dataset), "__module__": __name__})
+def builder_class(name: str, version: str) -> type[FrameBuilder]:
+    """A builder, registered with TFDS under `name`."""
+    fields = {"name": name, "VERSION": tfds.core.Version(version), "__module__": __name__}
+    return type(name, (FrameBuilder,), fields)

@@ -1,4 +1,4 @@
-"""Counts what a data set holds while it is prepared, and keeps a few frames to look at."""
+"""Checks and counts what a data set holds while it is prepared, and keeps frames to look at."""
 
 import collections
 import threading
@@ -9,6 +9,7 @@ import numpy as np
 
 from vps_jax import visualize
 from vps_jax.datasets.base import Sequence
+from vps_jax.errors import UserError
 from vps_jax.io.images import encode_image
 from vps_jax.metrics.tables import as_text
 from vps_jax.structures import VOID, LabelSpace, Panoptic
@@ -19,6 +20,7 @@ _PICTURES_A_SPLIT = 8
 class Census:
     def __init__(self, labels: LabelSpace, splits: Mapping[str, list[Sequence]]) -> None:
         self._labels = labels
+        self._sizes: dict[tuple[str, str], tuple[tuple[int, ...], str]] = {}
         self._lock = threading.Lock()
         self._pictures: dict[tuple[str, str, str], np.ndarray | None] = {}
         self.counts: dict[str, dict[str, Any]] = {}
@@ -37,6 +39,12 @@ class Census:
     def add(
         self, split: str, sequence: str, frame: str, image: np.ndarray, label: Panoptic | None
     ) -> None:
+        size, first = self._sizes.setdefault((split, sequence), (image.shape, frame))
+        if size != image.shape:
+            raise UserError(
+                f"frames {first} and {frame} of {split}/{sequence} differ in size. "
+                "A sequence must be one video; give stills as sequences of their own."
+            )
         if label is None:
             return
         if (split, sequence, frame) in self._pictures:

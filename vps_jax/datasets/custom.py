@@ -10,7 +10,7 @@ from vps_jax.datasets.categories import read_categories
 from vps_jax.datasets.step import pair_frames
 from vps_jax.errors import UserError
 from vps_jax.io.files import File, search_path
-from vps_jax.io.images import IMAGE_SUFFIX, decode_colors
+from vps_jax.io.images import IMAGE_SUFFIX, decode_colors, has_palette
 from vps_jax.io.label_files import checked, unpack_step
 from vps_jax.metrics.scorer import Protocol
 from vps_jax.structures import LabelSpace, Panoptic
@@ -37,7 +37,13 @@ def _decode(content: bytes, labels: LabelSpace) -> Panoptic:
 
     def decode(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         classes, ids = unpack_step(codes)
-        return checked(classes, ids * (codes != classes * 0x010101).any(), labels)
+        grey = (codes == classes * 0x010101).all()
+        if not grey and has_palette(content) and (ids * ~labels.thing_table[classes]).any():
+            raise UserError(
+                "this palette's colours aren't classes and track ids. If its indices are the "
+                "classes, save them as a grey PNG."
+            )
+        return checked(classes, ids * ~grey, labels)
 
     return Panoptic.from_codes(decode_colors(content, allow_grey=True), decode)
 
@@ -46,10 +52,13 @@ def _read(source: Source, split: str) -> list[Sequence]:
     root = re.escape(posixpath.dirname(search_path(_class_list(source))).lstrip("/"))
 
     def find(folder: str, suffix: str) -> dict[tuple[str, str], File]:
-        """Without a split's folder a frame is in train, and without a video's it is a still."""
+        """Without split folders all is train. A frame outside a video's folder is a still."""
         files = source.files.find(
             rf"{root}/{folder}/(?:(train|val|test)/)?(?:(.+)/)?([^/]+){suffix}"
         )
+        outside = [file.path for (place, _, _), file in files.items() if not place]
+        if outside and len(outside) < len(files):
+            raise UserError(f"{outside[0]} is in no split. Their folders are train, val and test.")
         return {
             (video or frame, frame): file
             for (place, video, frame), file in files.items()

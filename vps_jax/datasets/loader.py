@@ -8,11 +8,10 @@ from ml_collections import ConfigDict
 
 from vps_jax.datasets.augment import Augmentation
 from vps_jax.datasets.base import Frame, Sequence
-from vps_jax.errors import UserError
 from vps_jax.structures import VOID, Clip, ClipSpec, Panoptic
 
 NUM_SLOTS = 256  # Of a training clip. Past that, its smallest segments become void.
-_MIN_HELD_FRAMES = 6
+_HELD_CLIP_FRAMES = 6  # Labelled frames in a held-out clip, where there are enough.
 
 
 def count_labelled(sequences: list[Sequence]) -> int:
@@ -21,13 +20,14 @@ def count_labelled(sequences: list[Sequence]) -> int:
 
 def hold_out(sequences: list[Sequence], share: float) -> tuple[list[Sequence], list[Sequence]]:
     """Splits off about `share` of the labelled frames, as the ends of evenly spread sequences."""
-    train, held, owed = [], [], 0.0
+    train, held, owed = [], [], 1e-6
+    clip_length = min(_HELD_CLIP_FRAMES, max(1, int(share * count_labelled(sequences))))
     for sequence in sequences:
         labelled = [index for index, frame in enumerate(sequence.frames) if frame.label]
         owed += share * len(labelled)
         count = min(int(owed), len(labelled))
         cut = len(sequence.frames)
-        if labelled and count >= min(_MIN_HELD_FRAMES, len(labelled)):
+        if labelled and count >= min(clip_length, len(labelled)):
             owed -= count
             cut = labelled[-count - 1] + 1 if count < len(labelled) else 0
             held.append(sequence._replace(frames=sequence.frames[cut:]))
@@ -54,9 +54,6 @@ def make_clip(
     """One clip without a batch axis. Its last `labelled` frames bring their labels."""
     images = {frame.name: frame.read_image() for frame in {f.name: f for f in frames}.values()}
     size = images[frames[-1].name].shape[:2]
-    for name, image in images.items():
-        if image.shape[:2] != size:
-            raise UserError(f"frames {name} and {frames[-1].name} of one sequence differ in size.")
     augmentation = Augmentation.draw(rng, size, data)
     augmented = {name: augmentation.image(image) for name, image in images.items()}
     labels = [frame.label() for frame in frames[-labelled:] if frame.label]

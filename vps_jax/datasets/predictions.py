@@ -61,8 +61,8 @@ class _Frames:
         self.keys = [
             (s.name, frame.name) for s in split.sequences for frame in s.frames if frame.label
         ]
-        counts = collections.Counter(name for _, name in self.keys)
-        self._by_name = {key[1]: key for key in self.keys if counts[key[1]] == 1}
+        # A name that begins with its sequence's needs no folder.
+        self._by_name = {key[1]: key for key in self.keys if f"{key[1]}_".startswith(f"{key[0]}_")}
         self._by_folder = {(posixpath.basename(key[0]), key[1]): key for key in self.keys}
 
     def pair(self, items: Iterable[tuple[str, T]], what: str) -> dict[Key, T]:

@@ -10,11 +10,13 @@ import hashlib
 import itertools
 import json
 import os
-from collections.abc import Collection, Iterable, Mapping
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from etils import epath
+from tqdm import tqdm
 
 from vps_jax.datasets.base import SPLITS, Dataset, Frame, Sequence, Source, Split
 from vps_jax.errors import UserError
@@ -22,8 +24,10 @@ from vps_jax.io.files import File
 from vps_jax.io.images import decode_values
 from vps_jax.structures import LabelSpace, Panoptic
 
+FORMAT_VERSION = "1.0.0"
+_LAST_FILE = "dataset_info.json"  # A copy without it isn't whole.
 # Raise this when a reader or the generator gives other content for the same source.
-_READER_REVISION = 1
+_READER_REVISION = 2
 
 
 class Prepared:
@@ -31,12 +35,13 @@ class Prepared:
 
     def __init__(self, dataset: Dataset, builder: Any) -> None:
         self.dataset = dataset
-        records = {split: builder.as_data_source(split) for split in builder.info.splits}
-        # A frame's image and its label are asked for one after the other.
-        self._record = functools.lru_cache(maxsize=16)(lambda split, number: records[split][number])
         self.path = builder.data_path
         self.metadata = builder.info.metadata
         self.labels = LabelSpace.from_json(self.metadata["labels"])
+        self.checksum = self.metadata["checksums"].get("train")  # Of the content, wherever it lies.
+        records = functools.cache(builder.as_data_source)
+        # A frame's image and its label are asked for one after the other.
+        self._record = functools.lru_cache(maxsize=16)(lambda split, number: records(split)[number])
 
     def open(self, split: str) -> Split:
         if split not in self.metadata["index"]:
@@ -71,24 +76,62 @@ def _root(data_dir: str) -> epath.Path:
     return epath.Path(data_dir or default).expanduser()
 
 
+def tfds_name(dataset: Dataset) -> str:
+    """TFDS has data sets of its own under some of our names."""
+    return f"vps_jax_{dataset.name}"
+
+
+def _folder(dataset: Dataset, data_dir: str) -> epath.Path:
+    return _root(data_dir) / tfds_name(dataset)
+
+
 def _pointer(dataset: Dataset, data_dir: str) -> epath.Path:
-    return _root(data_dir) / f"vps_jax_{dataset.name}" / "latest.json"
+    return _folder(dataset, data_dir) / "latest.json"
+
+
+def _is_whole(dataset: Dataset, data_dir: str, fingerprint: str) -> bool:
+    return (_folder(dataset, data_dir) / fingerprint / FORMAT_VERSION / _LAST_FILE).exists()
+
+
+def _is_remote(data_dir: str) -> bool:
+    return "://" in os.fspath(_root(data_dir))
 
 
 def _builder(dataset: Dataset, data_dir: str, fingerprint: str, **contents: Any) -> Any:
     # TFDS takes seconds to import, so it waits until the inputs have been checked.
     from vps_jax.datasets.builder import builder_class
 
-    return builder_class(dataset.name).named(fingerprint, _root(data_dir), **contents)
+    builder = builder_class(tfds_name(dataset), FORMAT_VERSION)
+    return builder.named(fingerprint, _root(data_dir), **contents)
+
+
+def _build(dataset: Dataset, data_dir: str, fingerprint: str, **contents: Any) -> None:
+    if not _is_remote(data_dir):
+        _builder(dataset, data_dir, fingerprint, **contents).build()
+        return
+    # ArrayRecord can read a bucket but not write one, and a bucket can't rename a folder at once.
+    with tempfile.TemporaryDirectory() as staging:
+        builder = _builder(dataset, staging, fingerprint, **contents)
+        builder.build()
+        target = _folder(dataset, data_dir) / fingerprint / FORMAT_VERSION
+        target.mkdir(parents=True, exist_ok=True)
+        files = sorted(builder.data_path.iterdir(), key=lambda file: file.name == _LAST_FILE)
+        for file in tqdm(files, "upload"):
+            file.copy(target / file.name, overwrite=True)
+
+
+def _frame_files(splits: Mapping[str, list[Sequence]]) -> Iterator[tuple[str, str, list[File]]]:
+    for split, sequences in splits.items():
+        for name, frames in sequences:
+            for frame in frames:
+                files = [file for file in (frame.image, *frame.label_files) if file]
+                yield split, f"{name}/{frame.name}", files
 
 
 def _fingerprint(splits: Mapping[str, list[Sequence]], *settings: Any) -> str:
     digest = hashlib.sha256(repr((_READER_REVISION, *settings)).encode())
-    for split, sequences in splits.items():
-        for sequence in sequences:
-            for frame in sequence.frames:
-                files = [(f.path, f.size, f.stamp) for f in (frame.image, *frame.label_files) if f]
-                digest.update(repr((split, sequence.name, frame.name, files)).encode())
+    for split, name, files in _frame_files(splits):
+        digest.update(repr((split, name, [(f.path, f.size, f.stamp) for f in files])).encode())
     return digest.hexdigest()[:16]
 
 
@@ -144,18 +187,18 @@ def prepare(
         for split, sequences in splits.items()
     }
     metadata = {"labels": dataclasses.asdict(labels), "index": index, "left_out": left_out}
-    contents = {"splits": splits, "labels": labels, "metadata": metadata}
-    builder = _builder(dataset, data_dir, fingerprint, **contents)
-    if not builder.is_prepared():
-        builder.build()
+    if not _is_whole(dataset, data_dir, fingerprint):
+        _build(dataset, data_dir, fingerprint, splits=splits, labels=labels, metadata=metadata)
     if dataset.download:
-        latest = json.dumps({"fingerprint": fingerprint, "sources": source.paths})
+        used = (file for _, _, files in _frame_files(splits) for file in files)
+        stamps = source.files.stamps_on_disk(used)
+        latest = json.dumps({"fingerprint": fingerprint, "sources": source.paths, "files": stamps})
         pointer = _pointer(dataset, data_dir)
         if not pointer.exists() or pointer.read_text() != latest:
             partial = pointer.with_suffix(".partial")
             partial.write_text(latest)
             partial.replace(pointer)
-    return Prepared(dataset, builder)
+    return Prepared(dataset, _builder(dataset, data_dir, fingerprint))
 
 
 class NoData(UserError):
@@ -175,6 +218,25 @@ def require_data(datasets: Iterable[Dataset], source: Source, data_dir: str) -> 
         raise NoData("\n".join(advice))
 
 
+def _cleared_away(stamps: Mapping[str, int]) -> bool:
+    """Whether zips or whole folders of a source were deleted, as people do to free the disk.
+
+    A single file that has gone from its folder is an edit, like a file that has changed.
+    """
+    gone = {path for path in stamps if not os.path.exists(path)}
+    cleared = {
+        p for p in gone if p.lower().endswith(".zip") or not os.path.isdir(os.path.dirname(p))
+    }
+    edited = sorted(gone - cleared)
+    edited += [path for path in stamps if path not in gone and File.at(path).stamp != stamps[path]]
+    if cleared and edited:
+        raise UserError(
+            f"{edited[0]} has changed since it was prepared, and {min(cleared)} is gone. "
+            "Prepare again, from a whole source."
+        )
+    return bool(cleared)
+
+
 def open_prepared(
     dataset: Dataset, source: Source, data_dir: str = "", required: Collection[str] = ()
 ) -> Prepared:
@@ -182,20 +244,33 @@ def open_prepared(
     require_data([dataset], source, data_dir)
     if dataset.download and not source.paths:
         latest = json.loads(_pointer(dataset, data_dir).read_text())
-        if not all(map(os.path.exists, latest["sources"])):
-            builder = _builder(dataset, data_dir, latest["fingerprint"])
-            if not builder.is_prepared():
-                raise UserError(f"{builder.data_path} and its sources are gone. Run prepare again.")
-            return Prepared(dataset, builder)
+        origin = f"{dataset.name} from {', '.join(latest['sources'])}"
+        if _cleared_away(latest["files"]):
+            if not _is_whole(dataset, data_dir, latest["fingerprint"]):
+                raise UserError(f"the copy of {origin} is gone, and so are its files.")
+            print(f"Using {origin} as it was prepared, since files there are gone.")
+            return Prepared(dataset, _builder(dataset, data_dir, latest["fingerprint"]))
+        print(f"Using {origin}.")
         source = Source()
         source.paths = latest["sources"]
     return prepare(dataset, source, data_dir, required)
 
 
-def open_split(dataset: Dataset, source: Source, split: str, data_dir: str = "") -> Split:
-    """A split to evaluate on: straight from `source` if there is one, or else as prepared."""
+def open_split(
+    dataset: Dataset, source: Source, split: str, data_dir: str = "", checksum: str | None = None
+) -> Split:
+    """A split to evaluate on: straight from `source` if there is one, or else as prepared.
+
+    With a `checksum`, the prepared copy must be of the data that a model was trained on.
+    """
     if dataset.download and not source.paths:
-        return open_prepared(dataset, source, data_dir).open(split)
+        copy = open_prepared(dataset, source, data_dir)
+        if checksum not in (None, copy.checksum):
+            raise UserError(
+                f"the {dataset.name} that was prepared last isn't what this model was trained on. "
+                f"Give --source, or --dataset={dataset.name} to score on it all the same."
+            )
+        return copy.open(split)
     opened = dataset.open(source, split)
     dataset.require_images(opened.sequences)
     return opened

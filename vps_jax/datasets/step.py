@@ -32,6 +32,11 @@ def pair_frames(
 def _read(labels: LabelSpace, source: Source, split: str) -> list[Sequence]:
     images = source.files.find(rf"images/{split}/([^/]+)/(\d+){IMAGE_SUFFIX}")
     maps = source.files.find(rf"panoptic_maps/{split}/([^/]+)/(\d+)\.png")
+    if split != "train" and maps and (unlabelled := sorted(images.keys() - maps.keys())):
+        raise UserError(
+            f"{images[unlabelled[0]].path} has no label, and this benchmark scores every frame. "
+            "For partly labelled video, use the custom data set."
+        )
     sequences = pair_frames(images, maps, split, decode_step, labels)
     for sequence in sequences:
         for before, after in itertools.pairwise(sequence.frames):

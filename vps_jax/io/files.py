@@ -10,7 +10,7 @@ import pathlib
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from vps_jax.errors import UserError, about
@@ -84,6 +84,7 @@ class FileTree:
     def __init__(self, sources: Sequence[PathLike]) -> None:
         self.sources = [os.path.abspath(os.path.expanduser(source)) for source in sources]
         self._files: list[File] = []
+        self._stamps: dict[str, int] = {}  # Of the files on disk.
         for source in self.sources:
             if os.path.isdir(source):
                 self._add_folder(source, ancestors=())
@@ -118,6 +119,16 @@ class FileTree:
         """The file whose path ends in `pattern`, which has no group."""
         return self.find(pattern).get(())
 
+    def stamps_on_disk(self, files: Iterable[File]) -> dict[str, int]:
+        """The times of change of these files or, for members, of their zips."""
+        stamps = {}
+        for file in files:
+            path = file.path
+            while path not in self._stamps:
+                path = os.path.dirname(path)
+            stamps[path] = self._stamps[path]
+        return stamps
+
     def _add_folder(self, folder: str, ancestors: tuple[str, ...]) -> None:
         real = os.path.realpath(folder)
         if real in ancestors:  # A link back up the tree.
@@ -131,6 +142,8 @@ class FileTree:
                 self._add(File.at(entry.path), on_disk=True)
 
     def _add(self, file: File, on_disk: bool, depth: int = 0) -> None:
+        if on_disk:
+            self._stamps[file.path] = file.stamp
         if not file.path.lower().endswith(".zip") or depth == 2:
             self._files.append(file)
             return
@@ -153,8 +166,9 @@ def search_path(file: File) -> str:
 
 
 def _same_content(first: File, second: File) -> bool:
-    """Large files go by size: there may be a hundred thousand of them."""
-    return first.size == second.size and (first.size > 1 << 17 or first.read() == second.read())
+    """Large compressed images go by size, as there may be a hundred thousand of them."""
+    by_size = first.size > 1 << 17 and first.path.lower().endswith((".png", ".jpg"))
+    return first.size == second.size and (by_size or first.read() == second.read())
 
 
 def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:

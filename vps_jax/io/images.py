@@ -72,6 +72,11 @@ def decode_colors(content: bytes, allow_grey: bool = False) -> np.ndarray:
     return codes
 
 
+def has_palette(content: bytes) -> bool:
+    with _opened(content, ("PNG",)) as image:
+        return image.mode == "P"
+
+
 def _decode_channels(content: bytes) -> np.ndarray:
     """BGR or BGRA at the file's own depth, which Pillow would cut to 8 bits."""
     channels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)

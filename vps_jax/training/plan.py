@@ -20,6 +20,7 @@ class Stage(NamedTuple):
     stride: int  # Between a clip's frames, in frames of the data set.
     train: list[Sequence]
     held_out: Split
+    checksum: str  # Of the train split.
 
 
 class Plan(NamedTuple):
@@ -28,12 +29,9 @@ class Plan(NamedTuple):
     val: Split | None  # Of the last stage's data set.
 
     def digest(self) -> str:
-        """Differs if the classes or the training frames do, wherever the files lie."""
-        digest = hashlib.sha256(repr(self.labels.names).encode())
-        for stage in self.stages:
-            for name, frames in stage.train:
-                digest.update(repr((name, [(f.name, bool(f.label)) for f in frames])).encode())
-        return digest.hexdigest()[:16]
+        """Differs if the classes or the training data do, wherever the files lie."""
+        content = (self.labels.names, self.labels.is_thing, [s.checksum for s in self.stages])
+        return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
 
 
 def source_of(config: ConfigDict) -> Source:
@@ -75,16 +73,20 @@ def make_plan(config: ConfigDict) -> Plan:
     }
     stages, start = [], 0
     for name, dataset in datasets.items():
-        settings, (labels, sequences) = config.stages[name], copies[dataset.name].open("train")
+        settings, copy = config.stages[name], copies[dataset.name]
+        labels, sequences = copy.open("train")
         train, held_out = loader.hold_out(sequences, config.data.holdout)
         epoch = loader.count_labelled(train) / config.batch_size
         steps = math.ceil(settings.epochs * epoch) if settings.steps is None else settings.steps
         stride = max(1, config.data.frame_step // dataset.spacing)
         span = range(start, start + steps)
-        stages.append(Stage(name, settings, span, dataset, stride, train, Split(labels, held_out)))
+        stages.append(
+            Stage(
+                name, settings, span, dataset, stride, train, Split(labels, held_out), copy.checksum
+            )
+        )
         start += steps
 
-    copy = copies[dataset.name]
     if "val" not in copy.metadata["index"]:
         return Plan(stages, labels, None)
     # Only the generator itself has the true flow.

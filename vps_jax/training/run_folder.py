@@ -45,7 +45,18 @@ def check_folder(folder: pathlib.Path, config: ConfigDict, data_digest: str | No
     if changes:
         raise UserError(f"{folder} holds a run of another config: {name_some(changes, 3)}. {cure}")
     if data_digest not in (None, saved_digest):
-        raise UserError(f"{folder} holds a run on other frames or classes. {cure}")
+        raise UserError(f"{folder} holds a run on other frames, labels or classes. {cure}")
+
+
+def check_untrained(folder: pathlib.Path) -> None:
+    """For a run without a checkpoint: refuses to start over on top of a trained model."""
+    # A run that died within its first save leaves an empty or half-written checkpoints/ behind.
+    first_save = (folder / "checkpoints").exists() and not (folder / "metrics.json").exists()
+    if any(folder.glob("*.safetensors")) and not first_save:
+        raise UserError(
+            f"{folder} holds a trained model, and no checkpoint to resume from. Choose another "
+            f"--workdir, with --config.init_from={folder} to go on from that model."
+        )
 
 
 def claim_folder(folder: pathlib.Path, config: ConfigDict, data_digest: str) -> None:

@@ -68,9 +68,10 @@ class Trainer:
         if latest_step(workdir):
             self.inherited = load_model(workdir).trained_on
         else:
+            run_folder.check_untrained(workdir)
             parent = load_model(config.init_from) if config.init_from else None
             self.inherited = parent.trained_on if parent else []
-            weights = initial_weights(self.model, config, parent)
+            weights = initial_weights(self.model, config, parent, plan.stages[0].settings.video)
             self.weights: Weights = jax.device_put(weights, self.layout.replicated)
         run_folder.claim_folder(workdir, config, plan.digest())
 
@@ -182,6 +183,7 @@ class Trainer:
             tracker="iou" if untrained else config.tracker,
             dataset=dataset.name,
             scenes=config.data.synthetic.to_dict(),
+            data_checksum=begun[-1].checksum,
             trained_on=sorted({*self.inherited, *(stage.dataset.name for stage in begun)}),
         )
 

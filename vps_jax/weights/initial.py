@@ -9,7 +9,9 @@ from vps_jax.models.variables import Weights, init_weights, matches
 from vps_jax.weights import timm
 
 
-def initial_weights(model: Model, config: ConfigDict, parent: SavedModel | None) -> Weights:
+def initial_weights(
+    model: Model, config: ConfigDict, parent: SavedModel | None, starts_on_video: bool
+) -> Weights:
     """Random weights, under those of `parent` or else the pretrained backbone's."""
     weights = init_weights(model, config.seed)
     if parent is None:
@@ -32,9 +34,12 @@ def initial_weights(model: Model, config: ConfigDict, parent: SavedModel | None)
             for path in ours.keys() | theirs.keys()
             if ours.get(path) != theirs.get(path) and not matches(path, model.class_heads())
         )
+        optional = matches(part, model.optional_parts())
+        if optional and not starts_on_video:
+            continue  # An image stage trains the rest without it, and it would no longer fit.
         if not differing:
             weights |= {path: taken[path] for path in theirs}
-        elif matches(part, model.optional_parts()):
+        elif optional:
             print(f"The {part} part differs from {config.init_from}'s, and isn't taken from it.")
         else:
             raise UserError(
