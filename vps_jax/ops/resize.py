@@ -9,7 +9,7 @@ from vps_jax.structures import Array, Size
 
 def resize(x: Array, size: Size, axes: tuple[int, int] = (-3, -2)) -> Array:
     """Resizes `axes`, which are height and width, to `size`."""
-    # Width first: the large pass then runs along whole rows, and fuses with what follows.
+    # Width first: the large pass then runs along whole rows.
     for axis, length in reversed(list(zip(axes, size))):
         axis %= x.ndim
         factor, remainder = divmod(length, x.shape[axis])
@@ -36,6 +36,31 @@ def _enlarge(x: Array, axis: int, factor: int) -> Array:
 def resize_planes(x: Array, size: Size) -> Array:
     """[..., h, w, C] to float32 [..., C, H, W]. Work on a few channels vectorises in planes."""
     return resize(jnp.moveaxis(x.astype(jnp.float32), -1, -3), size, axes=(-2, -1))
+
+
+def enlarged_argmax(x: Array, factor: int) -> Array:
+    """The first best channel of [h, w, C] enlarged by an even factor, never holding that array.
+
+    The pixels between four inputs mix just those four. With a pixel's place among them as two
+    leading axes, the whole search is one vectorised pass over the small planes.
+    """
+    planes = jnp.pad(jnp.moveaxis(x.astype(jnp.float32), -1, 0), ((0, 0), (1, 1), (1, 1)), "edge")
+    places = (jnp.arange(factor) + 0.5) / factor
+    across = places[:, None, None]
+
+    def search(down: Array) -> Array:
+        best, index = jnp.float32(-jnp.inf), jnp.uint8(0)
+        for channel, plane in enumerate(planes):
+            row = plane[:-1] + down * (plane[1:] - plane[:-1])
+            value = row[:, :-1] + across * (row[:, 1:] - row[:, :-1])
+            index = jnp.where(value > best, jnp.uint8(channel), index)
+            best = jnp.maximum(value, best)
+        return index
+
+    index = lax.map(search, places)  # As a loop, XLA can't repeat it for each use of the result.
+    pixels = index.transpose(2, 0, 3, 1).reshape(-1, factor * (x.shape[1] + 1))
+    margin = factor // 2
+    return pixels[margin:-margin, margin:-margin]
 
 
 def shrink(x: Array, factor: int, axes: tuple[int, int] = (-2, -1)) -> Array:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from vps_jax.ops.overlap import overlap_table
-from vps_jax.ops.resize import resize_planes
+from vps_jax.ops.resize import enlarged_argmax, resize_planes
 from vps_jax.structures import OUTPUT_STRIDE, VOID, Array, LabelSpace, Panoptic, slot_dtype
 
 _CENTERS_A_PASS = 16
@@ -18,7 +18,6 @@ def _window_max(x: Array, window: int) -> Array:
     height, width = x.shape
     x = jnp.pad(x, window // 2, constant_values=-jnp.inf)
     x = functools.reduce(jnp.maximum, [x[i : i + height] for i in range(window)])
-    x = lax.optimization_barrier(x)  # Fused, the two passes would cost window² a pixel.
     return functools.reduce(jnp.maximum, [x[:, i : i + width] for i in range(window)])
 
 
@@ -31,14 +30,16 @@ def find_centers(
     Of peaks that tie within a window only one stays, as two would cut an object in half.
     """
     height, width = heatmap.shape
-    peak = (heatmap > threshold) & (heatmap == _window_max(heatmap, window))
     # A cell this small holds only peaks that tie, so the search is over cells and not pixels.
     cell = max(side for side in (1, 2, 4) if side <= window // 2 + 1)
-    peaks = jnp.pad(jnp.where(peak, heatmap, 0), ((0, -height % cell), (0, -width % cell)))
-    cells = peaks.reshape(-1, cell, peaks.shape[1] // cell, cell)
-    best = cells.max(1).max(-1)
+    heatmap = jnp.pad(heatmap, ((0, -height % cell), (0, -width % cell)))
+    is_peak = (heatmap > threshold) & (heatmap == _window_max(heatmap, window))
+    peaks = jnp.where(is_peak, heatmap, 0)
+    bands = functools.reduce(jnp.maximum, [peaks[i::cell] for i in range(cell)])
+    best = functools.reduce(jnp.maximum, [bands[:, i::cell] for i in range(cell)])
     scores, index = lax.top_k(jnp.pad(best.ravel(), (0, max_centers)), max_centers)
     row, column = jnp.divmod(index, best.shape[1])
+    cells = heatmap.reshape(len(best), cell, -1, cell)
     within = cells[row, :, column].reshape(max_centers, -1).argmax(1)
     centers = jnp.stack([row * cell + within // cell, column * cell + within % cell], -1)
 
@@ -74,15 +75,6 @@ def group_pixels(offsets: Array, centers: Array, count: Array) -> Array:
 
     passes = -(-count // _CENTERS_A_PASS)
     return lax.fori_loop(0, passes, one_pass, jnp.zeros((height, width), jnp.int32))
-
-
-def _argmax_planes(planes: Array) -> Array:
-    """The first best of [K, H, W], as a chain that fuses with the resize before it."""
-    best, index = planes[0], jnp.zeros(planes.shape[1:], jnp.int32)
-    for k in range(1, len(planes)):
-        index = jnp.where(planes[k] > best, k, index)
-        best = jnp.maximum(planes[k], best)
-    return index
 
 
 @functools.partial(jax.jit, static_argnames=("labels", "nms_window", "max_centers", "fill_void"))
@@ -123,7 +115,7 @@ def postprocess(
     count = (scores > 0).sum()
     if fill_void:
         logits = jnp.where(is_thing & (count == 0), -1e9, logits)
-    semantic = _argmax_planes(resize_planes(logits, size))
+    semantic = enlarged_argmax(logits, OUTPUT_STRIDE)
     groups = group_pixels(resize_planes(offsets, size), centers, count)
 
     first_instance = 1 + num_classes
