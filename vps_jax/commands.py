@@ -61,7 +61,7 @@ def evaluate(args: Namespace) -> None:
 
     _check_json_target(args.json)
     output = args.output and check_unused(args.output)
-    predictor = load(args.model, args.tracker, args.size)
+    predictor = load(args.model, args.tracker, args.size, args.things)
     dataset = get_dataset(args.dataset or predictor.saved.dataset)
     source = Source(args.source, predictor.saved.scenes)
     checksum = None if args.dataset else predictor.saved.data_checksum
@@ -104,7 +104,7 @@ def predict(args: Namespace) -> None:
     from vps_jax.predict import load
     from vps_jax.predict_files import predict_video
 
-    predictor = load(args.model, args.tracker, args.size)
+    predictor = load(args.model, args.tracker, args.size, args.things)
     if (step := predictor.saved.frame_step) > 1:
         print(f"The model was trained on frames {step} apart, and gets every frame here.")
     count = predict_video(predictor, video, output, args.format)

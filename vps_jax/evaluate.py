@@ -43,7 +43,7 @@ def check_fair(predictor: Predictor, dataset: Dataset, split: Split, split_name:
     if not predictor.labels.same_classes(split.labels):
         raise UserError(
             f"the model's classes, or which of them are things, differ from those of "
-            f"{dataset.name}. It was trained on {predictor.saved.dataset}."
+            f"{dataset.name}. It was trained on {predictor.saved.dataset or 'other data'}."
         )
     seen = {"cityscapes_vps", "cityscapes_dvps"} & {*predictor.saved.trained_on}
     if seen and (dataset.name, split_name) == ("cityscapes", "val"):

@@ -10,7 +10,10 @@ from vps_jax.errors import UserError
 _FLAGS: dict[str, dict] = {
     "config": {"metavar": "FILE[:demo|:smoke]", "help": "a recipe, such as configs/global_s1.py"},
     "workdir": {"metavar": "DIR", "help": "the run folder (default: runs/CONFIG)"},
-    "model": {"metavar": "RUN", "help": "a run folder, or one of its stage folders"},
+    "model": {
+        "metavar": "M",
+        "help": "a run or stage folder, or a Mask2Former checkpoint's folder or hub name",
+    },
     "dataset": {"metavar": "NAME", "help": "a data set's name; see docs/data.md"},
     "source": {"metavar": "PATH[,PATH]", "default": "", "help": "its folders or zips"},
     "data_dir": {"metavar": "DIR", "default": "", "help": "where prepared data is kept"},
@@ -24,6 +27,11 @@ _FLAGS: dict[str, dict] = {
         "type": int,
         "metavar": "PIXELS",
         "help": "the short side to run at (default: as trained)",
+    },
+    "things": {
+        "type": lambda text: [name.strip() for name in text.split(",") if name.strip()],
+        "metavar": "NAME[,NAME]",
+        "help": "a Mask2Former checkpoint's thing classes, unless it is for Cityscapes or COCO",
     },
     "json": {"metavar": "FILE", "help": "also write the scores there, as fractions"},
 }
@@ -44,14 +52,18 @@ _COMMANDS = {
     "evaluate": (
         "Score a model on a data set, by default the one that it was trained on.",
         ["model"],
-        ["dataset", "source", "data_dir", "split", "tracker", "size", "output", "json"],
+        ["dataset", "source", "data_dir", "split", "tracker", "size", "things", "output", "json"],
     ),
     "score": (
         "Score anyone's predictions.",
         ["dataset", "predictions"],
         ["truth", "split", "json"],
     ),
-    "predict": ("Segment and track a video.", ["model", "input", "output"], ["tracker", "size"]),
+    "predict": (
+        "Segment and track a video.",
+        ["model", "input", "output"],
+        ["tracker", "size", "things"],
+    ),
 }
 
 

@@ -30,7 +30,7 @@ class SavedModel(NamedTuple):
     tracker: str
     dataset: str  # What `evaluate` scores it on by default,
     scenes: dict[str, int]  # and the generator's settings for that.
-    data_checksum: str  # Of that data set's train split.
+    data_checksum: str | None  # Of that data set's train split.
     trained_on: list[str]  # Every data set whose train split it has seen.
 
 

@@ -1,6 +1,7 @@
 """The streaming predictor, which `predict`, `evaluate` and the Python API all run."""
 
 import functools
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from vps_jax.models.variables import as_variables
 from vps_jax.ops.frames import pad_image, resize_image, resize_slots, scaled_size
 from vps_jax.structures import OUTPUT_STRIDE, Detection, Panoptic, Size
 from vps_jax.tracking import TRACKERS, Tracker
+from vps_jax.weights import hugging_face
 
 
 class Result(NamedTuple):
@@ -130,8 +132,20 @@ class Predictor:
         return jax.device_put(np.zeros(like.shape, like.dtype), jax.local_devices()[0])
 
 
-def load(model: PathLike, tracker: str | None = None, size: int | None = None) -> Predictor:
-    """The predictor of a run folder. `tracker` and `size` replace the model's own."""
+def load(
+    model: PathLike,
+    tracker: str | None = None,
+    size: int | None = None,
+    things: Sequence[str] | None = None,
+) -> Predictor:
+    """The predictor of a run folder, or of a Mask2Former checkpoint's folder or name on the hub.
+
+    `tracker` and `size` replace the model's own. `things` names a checkpoint's thing classes.
+    """
+    if hugging_face.is_checkpoint(os.fspath(model)):
+        return Predictor(hugging_face.load_checkpoint(os.fspath(model), things), tracker, size)
+    if things is not None:
+        raise UserError(f"{model} has its own thing classes, so `things` can't be given.")
     return Predictor(load_model(model), tracker, size)
 
 

@@ -1,5 +1,7 @@
 """Convolutions, normalisation and attention. Layers compute in the type of their input."""
 
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -117,13 +119,23 @@ def layer_norm(x: Array, name: str) -> Array:
     return nn.LayerNorm(epsilon=1e-5, dtype=x.dtype, name=name)(x)
 
 
+def _gelu(x: Array) -> Array:
+    return nn.gelu(x, approximate=False)
+
+
+def mlp(x: Array, hidden: int, activation: Callable[[Array], Array] = _gelu) -> Array:
+    """Two layers, as `mlp_in` and `mlp_out` of the calling module."""
+    return Linear(x.shape[-1], name="mlp_out")(activation(Linear(hidden, name="mlp_in")(x)))
+
+
 class Attention(nn.Module):
     """Multi-head attention from [B, N, d] queries to [B, M, d] keys and values."""
 
     heads: int
 
     @nn.compact
-    def __call__(self, query: Array, key: Array, value: Array) -> Array:
+    def __call__(self, query: Array, key: Array, value: Array, mask: Array | None = None) -> Array:
+        """`mask` is [B, N, M], and true where a query may read a key."""
         width = query.shape[-1]
         if width % self.heads:
             raise UserError(f"a width of {width} can't be split over {self.heads} heads.")
@@ -131,5 +143,5 @@ class Attention(nn.Module):
             Linear(width, name=name)(x).reshape(*x.shape[:2], self.heads, -1)
             for name, x in (("query", query), ("key", key), ("value", value))
         )
-        mixed = jax.nn.dot_product_attention(q, k, v)
+        mixed = jax.nn.dot_product_attention(q, k, v, mask=None if mask is None else mask[:, None])
         return Linear(width, name="output")(mixed.reshape(query.shape))

@@ -3,7 +3,7 @@
 import flax.linen as nn
 import jax.numpy as jnp
 
-from vps_jax.nn.layers import Attention, Linear, layer_norm
+from vps_jax.nn.layers import Attention, Linear, layer_norm, mlp
 from vps_jax.ops.resize import resize
 from vps_jax.structures import Array
 
@@ -50,8 +50,7 @@ class VideoModule(nn.Module):
             recalled = Attention(self.heads, name="time")(query, keys, values)
             x = layer_norm(x + recalled.reshape(x.shape), "time_norm")
 
-        hidden = nn.gelu(Linear(depth, name="mlp_in")(x), approximate=False)
-        x = layer_norm(x + Linear(depth, name="mlp_out")(hidden), "mlp_norm")
+        x = layer_norm(x + mlp(x, depth), "mlp_norm")
         # Starting at zero, the module leaves a trained image model as it is.
         update = Linear(features.shape[-1], nn.initializers.zeros, name="expansion")(x)
         return nn.relu(features + update.reshape(features.shape))

@@ -1,0 +1,1 @@
+"""Mask2Former, a frame at a time."""

@@ -1,0 +1,17 @@
+"""Sine position codes."""
+
+import jax.numpy as jnp
+
+from vps_jax.structures import Array
+
+
+def _code(length: int, channels: int) -> Array:
+    angle = 2 * jnp.pi * (jnp.arange(length)[:, None] + 1) / (length + 1e-6)
+    angle /= 10000 ** (2 * jnp.arange(channels // 2) / channels)
+    return jnp.stack([jnp.sin(angle), jnp.cos(angle)], -1).reshape(length, channels)
+
+
+def sine_positions(height: int, width: int, channels: int) -> Array:
+    """[height · width, channels]: the row's code, then the column's."""
+    rows, columns = _code(height, channels // 2), _code(width, channels // 2)
+    return jnp.hstack([jnp.repeat(rows, width, axis=0), jnp.tile(columns, (height, 1))])

@@ -1,0 +1,75 @@
+"""From classes and masks to a panoptic map, by Mask2Former's own rule."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from vps_jax.ops.overlap import overlap_table
+from vps_jax.ops.resize import enlarged_argmax, resize
+from vps_jax.structures import OUTPUT_STRIDE, VOID, Array, LabelSpace, Panoptic, slot_dtype
+
+SCORE_THRESHOLD = 0.8
+KEPT_SHARE = 0.8  # Of its own mask, that a query must win.
+
+
+def semantic_logits(class_logits: Array, mask_logits: Array) -> Array:
+    """[h, w, K]: the log of each class's evidence, summed over the queries."""
+    evidence = jnp.einsum(
+        "qk,qhw->hwk", jax.nn.softmax(class_logits)[:, :-1], jax.nn.sigmoid(mask_logits)
+    )
+    return jnp.log(evidence + 1e-20)
+
+
+@functools.partial(jax.jit, static_argnames=("labels", "fill_void"))
+def postprocess(
+    class_logits: Array,
+    mask_logits: Array,
+    labels: LabelSpace,
+    extent: Array,
+    fill_void: bool = False,
+) -> Panoptic:
+    """One frame's [Q, K + 1] classes and stride-4 [Q, h, w] masks to its full-size result.
+
+    Slots 1 to K are stuff, and then each query has one. Padding beyond `extent` is void.
+    """
+    queries, num_classes = len(class_logits), len(labels)
+    size = (mask_logits.shape[1] * OUTPUT_STRIDE, mask_logits.shape[2] * OUTPUT_STRIDE)
+    inside = (jnp.arange(size[0])[:, None] < extent[0]) & (jnp.arange(size[1]) < extent[1])
+    probabilities = jax.nn.softmax(class_logits)
+    scores, classes = probabilities.max(-1), probabilities.argmax(-1)
+    confident = (classes < num_classes) & (scores > SCORE_THRESHOLD)
+    order = jnp.argsort(~confident, stable=True)
+
+    # Only confident queries are enlarged, one at a time. `winner` is 2·query + whether its own
+    # mask covers the pixel.
+    def compete(turn: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        best, winner, areas = state
+        query = order[turn]
+        logits = resize(mask_logits[query], size, axes=(0, 1))
+        claim, covers = scores[query] * jax.nn.sigmoid(logits), inside & (logits >= 0)
+        winner = jnp.where(inside & (claim > best), 2 * query + covers, winner)
+        return jnp.maximum(claim, best), winner, areas.at[query].set(covers.sum(dtype=jnp.float32))
+
+    start = (jnp.full(size, -1, jnp.float32), jnp.full(size, 2 * queries), jnp.zeros(queries))
+    _, winner, areas = lax.fori_loop(0, confident.sum(), compete, start)
+    won = overlap_table(winner // 2, winner % 2, (queries + 1, 2))[:-1]
+    kept = (won[:, 1] > 0) & (won.sum(1) >= KEPT_SHARE * areas)
+
+    is_thing = jnp.asarray(labels.thing_table)
+    objects = kept & is_thing[classes]
+    slot = kept * jnp.where(objects, 1 + num_classes + jnp.arange(queries), 1 + classes)
+    slots = jnp.where(winner % 2 == 1, jnp.append(slot, 0)[winner // 2], 0)
+    if fill_void and not all(labels.is_thing):
+        stuff = jnp.where(is_thing[:num_classes], -1e9, semantic_logits(class_logits, mask_logits))
+        slots = jnp.where(inside & (slots == 0), 1 + enlarged_argmax(stuff, OUTPUT_STRIDE), slots)
+
+    stuff_classes = jnp.where(is_thing[:num_classes], VOID, jnp.arange(num_classes))
+    table = jnp.concatenate([jnp.array([VOID]), stuff_classes, jnp.where(objects, classes, VOID)])
+    return Panoptic(
+        slots=slots.astype(slot_dtype(len(table))),
+        classes=table,
+        track_ids=jnp.pad(jnp.cumsum(objects) * objects, (1 + num_classes, 0)),
+        scores=jnp.zeros(len(table)).at[slot].max(scores * kept),
+    )

@@ -1,0 +1,77 @@
+"""The masked-attention decoder: each query becomes a class and a mask."""
+
+from collections.abc import Sequence
+
+import flax.linen as nn
+import jax.numpy as jnp
+
+from vps_jax.models.mask2former.positions import sine_positions
+from vps_jax.nn.layers import Attention, Linear, layer_norm, mlp
+from vps_jax.ops.resize import resize
+from vps_jax.structures import Array
+
+
+class DecoderLayer(nn.Module):
+    heads: int
+    hidden: int
+
+    @nn.compact
+    def __call__(self, x: Array, position: Array, keys: Array, values: Array, mask: Array) -> Array:
+        x += Attention(self.heads, name="cross")(x + position, keys, values, mask)
+        x = layer_norm(x, "cross_norm")
+        x += Attention(self.heads, name="attention")(x + position, x + position, x)
+        x = layer_norm(x, "attention_norm")
+        return layer_norm(x + mlp(x, self.hidden, nn.relu), "mlp_norm")
+
+
+class Head(nn.Module):
+    """Queries to class logits, with no-object last, and to the vectors that select masks."""
+
+    num_classes: int
+
+    @nn.compact
+    def __call__(self, queries: Array) -> tuple[Array, Array]:
+        x = normed = layer_norm(queries.astype(jnp.float32), "norm")
+        for index in range(3):
+            x = Linear(x.shape[-1], name=f"mask{index}")(nn.relu(x) if index else x)
+        return Linear(self.num_classes + 1, name="classes")(normed), x
+
+
+class QueryDecoder(nn.Module):
+    num_classes: int
+    queries: int
+    layers: int
+    heads: int
+    hidden: int
+
+    @nn.compact
+    def __call__(self, mask_features: Array, levels: Sequence[Array]) -> tuple[Array, Array]:
+        """[B, Q, K + 1] class logits and [B, Q, H/4, W/4] mask logits."""
+        batch, _, _, width = mask_features.shape
+        dtype = levels[0].dtype
+        x, position, embedding = (
+            self.param(name, nn.initializers.normal(1), (rows, width)).astype(dtype)
+            for name, rows in (
+                ("query_features", self.queries),
+                ("query_positions", self.queries),
+                ("level_embedding", len(levels)),
+            )
+        )
+        memories = []
+        for level, vector in zip(levels, embedding):
+            values = level.reshape(batch, -1, width) + vector
+            keys = values + sine_positions(*level.shape[1:3], width).astype(dtype)
+            # Resizing is linear, so resizing the features once stands for resizing every mask.
+            features = resize(mask_features, level.shape[1:3]).reshape(batch, -1, width)
+            memories.append((keys, values, features))
+
+        head = Head(self.num_classes, name="head")
+        x = jnp.broadcast_to(x, (batch, *x.shape))
+        for index in range(self.layers):
+            keys, values, features = memories[index % len(levels)]
+            inside = jnp.einsum("bqc,bnc->bqn", head(x)[1], features) >= 0
+            mask = inside | ~inside.any(-1, keepdims=True)  # An empty mask reads everything.
+            layer = DecoderLayer(self.heads, self.hidden, name=f"layer{index}")
+            x = layer(x, position, keys, values, mask)
+        class_logits, vectors = head(x)
+        return class_logits, jnp.einsum("bqc,bhwc->bqhw", vectors, mask_features)

@@ -1,0 +1,102 @@
+"""Swin Transformer, as a backbone."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from vps_jax.nn.layers import Linear, layer_norm, matmul, mlp
+from vps_jax.structures import Array
+
+
+def _to_windows(x: Array, side: int) -> Array:
+    """[B, H, W, C] to [B, windows, side², C]."""
+    batch, height, width, channels = x.shape
+    x = x.reshape(batch, height // side, side, width // side, side, channels)
+    return x.swapaxes(2, 3).reshape(batch, -1, side * side, channels)
+
+
+def _from_windows(x: Array, height: int, width: int, side: int) -> Array:
+    x = x.reshape(len(x), height // side, width // side, side, side, -1)
+    return x.swapaxes(2, 3).reshape(len(x), height, width, -1)
+
+
+def _bias_rows(side: int) -> np.ndarray:
+    """[side², side²] the row of the bias table for each query and key."""
+    y, x = np.divmod(np.arange(side * side), side)
+    return (y[:, None] - y + side - 1) * (2 * side - 1) + x[:, None] - x + side - 1
+
+
+def _seam_mask(height: int, width: int, side: int, shift: int) -> Array:
+    """[windows, 1, side², side²]: −100 between tokens that only the roll made neighbours."""
+    rows, columns = (np.digitize(np.arange(n), [n - side, n - shift]) for n in (height, width))
+    region = jnp.asarray(_to_windows((3 * rows[:, None] + columns)[None, ..., None], side)[0])
+    return jnp.where(region != region.swapaxes(1, 2), -100.0, 0.0)[:, None]
+
+
+class WindowAttention(nn.Module):
+    heads: int
+    window: int
+    shift: int
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        _, height, width, channels = x.shape
+        side = self.window
+        x = jnp.pad(x, ((0, 0), (0, -height % side), (0, -width % side), (0, 0)))
+        padded = x.shape[1:3]
+        x = _to_windows(jnp.roll(x, (-self.shift, -self.shift), (1, 2)), side)
+        query, key, value = (
+            Linear(channels, name=name)(x).reshape(*x.shape[:3], self.heads, -1).swapaxes(2, 3)
+            for name in ("query", "key", "value")
+        )
+        table_shape = ((2 * side - 1) ** 2, self.heads)
+        table = self.param("position_bias", nn.initializers.normal(0.02), table_shape)
+        logits = (
+            query @ key.swapaxes(-1, -2) * query.shape[-1] ** -0.5 + table.T[:, _bias_rows(side)]
+        )
+        if self.shift:
+            logits += _seam_mask(*padded, side, self.shift)
+        mixed = jax.nn.softmax(logits).astype(x.dtype) @ value
+        x = _from_windows(mixed.swapaxes(2, 3).reshape(x.shape), *padded, side)
+        x = jnp.roll(x, (self.shift, self.shift), (1, 2))[:, :height, :width]
+        return Linear(channels, name="output")(x)
+
+
+class Block(nn.Module):
+    heads: int
+    window: int
+    shift: int
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        attention = WindowAttention(self.heads, self.window, self.shift, name="attention")
+        x += attention(layer_norm(x, "attention_norm"))
+        return x + mlp(layer_norm(x, "mlp_norm"), 4 * x.shape[-1])
+
+
+class Swin(nn.Module):
+    """[B, H, W, 3], in multiples of 32, to features at strides 4, 8, 16 and 32."""
+
+    width: int
+    depths: tuple[int, ...]
+    heads: tuple[int, ...]
+    window: int
+
+    @nn.compact
+    def __call__(self, x: Array) -> list[Array]:
+        x = nn.Conv(self.width, (4, 4), (4, 4), dtype=x.dtype, name="stem")(x)
+        x = layer_norm(x, "stem_norm")
+        features = []
+        for level, (depth, heads) in enumerate(zip(self.depths, self.heads)):
+            if level:
+                corners = [x[:, row::2, column::2] for column in (0, 1) for row in (0, 1)]
+                x = layer_norm(jnp.concatenate(corners, -1), f"merge{level - 1}_norm")
+                shape = (x.shape[-1], x.shape[-1] // 2)
+                kernel = self.param(f"merge{level - 1}_kernel", nn.initializers.normal(0.02), shape)
+                x = matmul(x, kernel.astype(x.dtype))
+            for index in range(depth):
+                shift = index % 2 * (self.window // 2)
+                x = Block(heads, self.window, shift, name=f"layer{level}_{index}")(x)
+            features.append(layer_norm(x, f"stage{level + 1}_norm"))
+        return features
