@@ -57,6 +57,17 @@ def test_past_frames_need_no_label_and_a_still_is_its_own_past():
     assert seen == {(0, 0, 2): True, (4, 6, 8): True, (0, 0, 0): False}
 
 
+def test_labelled_pairs_are_in_order_and_share_their_slots():
+    data = load_config("configs/global_s1.py:smoke").data
+    spec = ClipSpec(frames=2, labelled=2, max_gap=2)
+    batches = list(
+        loader.batches([coded_sequence(9, [1, 3, 5, 8])], spec, data, 2, 1, 0, range(20))
+    )
+    pairs = {pair for batch in batches for pair in frame_numbers(batch)}
+    assert pairs == {(1, 1), (1, 3), (1, 5), (3, 5), (3, 8), (5, 8)}
+    assert all((batch.slots[:, 0] == batch.slots[:, 1]).all() for batch in batches)
+
+
 def test_batches_depend_on_their_number_alone():
     sequences = [coded_sequence(7, range(7))]
     whole, resumed = load(sequences, range(6)), load(sequences, range(4, 6), threads=3)

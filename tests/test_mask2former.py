@@ -9,6 +9,7 @@ from scipy import ndimage, special
 
 import vps_jax
 from vps_jax import VOID, LabelSpace
+from vps_jax.config_files import load_config
 from vps_jax.datasets.label_spaces import CITYSCAPES
 from vps_jax.models import build_model
 from vps_jax.models.mask2former.postprocess import postprocess
@@ -16,6 +17,7 @@ from vps_jax.models.variables import as_variables, weight_shapes
 from vps_jax.nn.layers import IMAGENET_MEAN, IMAGENET_STD
 from vps_jax.ops.deformable import deformable_sample
 from vps_jax.weights import hugging_face
+from vps_jax.weights.initial import initial_weights
 
 
 def hub_config(width=96, depths=(2, 2, 6, 2), window=7, queries=100, names=CITYSCAPES.names):
@@ -64,6 +66,11 @@ def test_deformable_sampling_matches_scipy():
     np.testing.assert_allclose(deformable_sample(levels, points, weights), expected, atol=1e-5)
 
 
+def frame_postprocess(class_logits, mask_logits, *args, **kwargs):
+    clip = postprocess(class_logits, mask_logits[:, None], *args, **kwargs)
+    return clip._replace(slots=clip.slots[0])
+
+
 def plain_postprocess(class_logits, mask_logits):
     probabilities = special.softmax(class_logits, -1)
     scores, classes = probabilities.max(-1), probabilities.argmax(-1)
@@ -87,12 +94,14 @@ def test_postprocess_matches_the_plain_form(seed):
     centers = rng.uniform(0, (16, 24), (20, 2))[..., None, None]
     distances = np.linalg.norm(np.indices((16, 24)) - centers, axis=1)
     mask_logits = (2 * (rng.uniform(1, 4, (20, 1, 1)) - distances)).astype("f4")
-    ours = postprocess(class_logits, mask_logits, LABELS, np.array([60, 90]))
+    ours = frame_postprocess(class_logits, mask_logits, LABELS, np.array([60, 90]))
     semantic, instance = plain_postprocess(class_logits, mask_logits)
     assert instance.any() and not ours.slots[60:].any() and not ours.slots[:, 90:].any()
     np.testing.assert_array_equal(ours.semantic[:60, :90], semantic)
     np.testing.assert_array_equal(ours.instance[:60, :90], instance)
-    filled = postprocess(class_logits, mask_logits, LABELS, np.array([60, 90]), fill_void=True)
+    filled = frame_postprocess(
+        class_logits, mask_logits, LABELS, np.array([60, 90]), fill_void=True
+    )
     assert np.where(
         semantic == VOID, filled.semantic[:60, :90] < 3, filled.semantic[:60, :90] == semantic
     ).all()
@@ -101,7 +110,7 @@ def test_postprocess_matches_the_plain_form(seed):
 def test_queries_road_car_road_person_are_three_segments():
     class_logits = 20 * np.eye(6, dtype="f4")[[0, 3, 0, 4]]
     mask_logits = (20 * np.eye(4, dtype="f4") - 10)[:, None]
-    result = postprocess(class_logits, mask_logits, LABELS, np.array([4, 16]))
+    result = frame_postprocess(class_logits, mask_logits, LABELS, np.array([4, 16]))
     assert result.semantic[0, 1::4].tolist() == [0, 3, 0, 4] and len(np.unique(result.slots)) == 3
 
 
@@ -158,15 +167,23 @@ def test_matches_transformers_and_predicts(window, size, cli, tmp_path):
     saved = vps_jax.load(tmp_path / "model").saved
     assert saved.labels.same_classes(CITYSCAPES) and saved.size == 1024
     outputs = jax.jit(build_model(saved.settings, saved.labels).apply)(
-        as_variables(saved.weights), images
+        as_variables(saved.weights), images[:, None]
     )
     for ours, theirs in zip(
         outputs, (expected.class_queries_logits, expected.masks_queries_logits)
     ):
-        error = np.abs(ours - theirs.numpy()).max() / theirs.abs().max().item()
+        error = (
+            np.abs(ours.reshape(theirs.shape) - theirs.numpy()).max() / theirs.abs().max().item()
+        )
         print(window, ours.shape, error)
         assert error < 1e-4
 
     write_tree(tmp_path, {f"frames/{time}.png": png(image) for time, image in enumerate(images)})
     words = (f"--model={tmp_path}/model", f"--input={tmp_path}/frames", f"--output={tmp_path}/out")
     assert "Wrote 2 frames" in cli("predict", *words, "--size=96")
+
+    if window == 7:  # The Swin-T recipe starts from such a checkpoint.
+        recipe = load_config("configs/mask2former_swin_t.py", {"init_from": f"{tmp_path}/model"})
+        start = initial_weights(build_model(recipe.model, LABELS), recipe, saved, True)
+        replaced = {path for path, x in start.items() if x is not saved.weights[path]}
+        assert replaced == {f"query_decoder/head/classes/{leaf}" for leaf in ("kernel", "bias")}

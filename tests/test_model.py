@@ -75,5 +75,9 @@ def test_every_config_traces_at_full_size_in_bfloat16(name):
         shape((batch,), bool),
     )
     variables = as_variables(weight_shapes(model))
-    terms = jax.eval_shape(functools.partial(model.apply, method="loss"), variables, clip)
+    terms = jax.eval_shape(
+        functools.partial(model.apply, method="loss", rngs={"dropout": jax.random.key(0)}),
+        variables,
+        clip,
+    )
     assert {(term.shape, term.dtype.name) for term in terms.values()} == {((), "float32")}

@@ -39,7 +39,21 @@ def _shared() -> dict:
         "log_every": 50,  # Steps.
         "checkpoint_every": 1000,
         "validate_every": 5000,
-        "optimizer": {"warmup_steps": 0, "decay_power": 0.9},
+        "optimizer": {
+            "schedule": "polynomial",  # Or cosine.
+            "warmup_steps": 0,
+            "final_rate": 0.0,
+            "backbone_factor": 1.0,  # On the backbone's rate.
+            "weight_decay": 0.0,
+            "no_decay": (
+                "*norm/*",
+                "*/bn/*",
+                "*/position_bias",
+                "query_decoder/query_*",
+                "query_decoder/level_embedding",
+            ),
+            "max_gradient_norm": 0.0,  # 0 is no clipping.
+        },
         "data": {
             "name": "cityscapes_vps",
             "source": "",  # Folders or zips, with commas between.
@@ -132,6 +146,55 @@ _VPS_TRANSFORMER_DEMO = {
     "stages.stage2.learning_rate": 1.2e-2,
     "stages.stage3.steps": 60,
     "stages.stage3.learning_rate": 1e-4,
+}
+
+
+def mask2former(variant: str = "") -> ConfigDict:
+    """Mask2Former-VPS on Swin-T with the report's optimiser, or its `demo` or `smoke` form."""
+    config = ConfigDict(_shared())
+    config.update(batch_size=6, tracker="clip")
+    config.optimizer.update(
+        schedule="cosine",
+        final_rate=1e-6,
+        backbone_factor=0.1,
+        weight_decay=0.05,
+        max_gradient_norm=0.01,
+    )
+    config.model = {
+        "family": "mask2former",
+        "frames": 2,  # That share their queries. 1 is the image model, which needs another tracker.
+        "backbone": "swin_tiny",
+        "pixel_decoder": {"width": 256, "layers": 6, "heads": 8, "hidden": 1024},
+        "query_decoder": {"queries": 100, "layers": 9, "heads": 8, "hidden": 2048},
+        "loss": {
+            "points": 12_544,
+            "max_tubes": 200,  # A clip's largest, and no more than there are queries.
+            "max_gap": 20,  # Labelled frames from a clip's first to its second.
+        },
+    }
+    config.stages = {"train": stage(1e-4, video=True, steps=40_000)}
+    config.lock()
+    if variant:
+        _use_generated_scenes(config, variant)
+        config.update_from_flattened_dict(_MASK2FORMER_DEMO)
+    if variant == "smoke":
+        _shorten(config)
+    return config
+
+
+_MASK2FORMER_DEMO = {
+    "batch_size": 2,
+    "optimizer.backbone_factor": 2.0,
+    "optimizer.warmup_steps": 100,
+    "optimizer.max_gradient_norm": 1.0,
+    "model.backbone": "resnet10_thin",
+    "model.pixel_decoder": {"width": 32, "layers": 1, "heads": 2, "hidden": 64},
+    "model.query_decoder": {"queries": 24, "layers": 3, "heads": 4, "hidden": 128},
+    "model.loss.points": 384,
+    "model.loss.max_tubes": 16,
+    "model.loss.max_gap": 2,
+    "stages.train.steps": 4000,
+    "stages.train.learning_rate": 2.5e-3,
 }
 
 

@@ -24,8 +24,17 @@ _LIMITS = {
     "seed": (0, 2**31 - 1),
 }
 # Fields that may be 0. Every other number must be positive.
-_MAY_BE_ZERO = ("steps", "epochs", "_weight", "_area", "radii", "_power", "_decay")
-_ANY_LENGTH = ("frozen", "photometric_strides")
+_MAY_BE_ZERO = (
+    "steps",
+    "epochs",
+    "_weight",
+    "_area",
+    "radii",
+    "_decay",
+    "final_rate",
+    "gradient_norm",
+)
+_ANY_LENGTH = ("frozen", "no_decay", "photometric_strides")
 
 
 def load_config(spec: str, overrides: Mapping[str, str] | None = None) -> ConfigDict:

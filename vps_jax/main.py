@@ -22,7 +22,7 @@ _FLAGS: dict[str, dict] = {
     "output": {"metavar": "DIR", "help": "a new or empty folder for the results"},
     "truth": {"metavar": "PATH[,PATH]", "default": "", "help": "folders or zips with the labels"},
     "predictions": {"metavar": "DIR", "help": "a folder or zip of prediction files"},
-    "tracker": {"metavar": "NAME", "help": "flow, iou or none (default: the model's own)"},
+    "tracker": {"metavar": "NAME", "help": "flow, clip, iou or none (default: the model's own)"},
     "size": {
         "type": int,
         "metavar": "PIXELS",

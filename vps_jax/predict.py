@@ -1,7 +1,6 @@
 """The streaming predictor, which `predict`, `evaluate` and the Python API all run."""
 
 import functools
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -13,14 +12,14 @@ import numpy as np
 from vps_jax.errors import UserError, choose
 from vps_jax.io.files import PathLike
 from vps_jax.io.images import MAX_SIDE, check_frame_size
-from vps_jax.model_files import SavedModel, load_model
+from vps_jax.model_files import SavedModel
 from vps_jax.models import build_model
 from vps_jax.models.base import SIZE_MULTIPLE, Model
 from vps_jax.models.variables import as_variables
 from vps_jax.ops.frames import pad_image, resize_image, resize_slots, scaled_size
 from vps_jax.structures import OUTPUT_STRIDE, Detection, Panoptic, Size
 from vps_jax.tracking import TRACKERS, Tracker
-from vps_jax.weights import hugging_face
+from vps_jax.weights.initial import open_model
 
 
 class Result(NamedTuple):
@@ -51,8 +50,10 @@ def _shapes(model: Model, size: Size) -> tuple[Any, Detection]:
 def check_tracker(name: str, model: Model) -> Tracker:
     """The tracker of that name, if the model gives what it needs."""
     tracker = choose("tracker", name, TRACKERS)
-    if tracker.needs_flow and not model.gives_flow:
-        raise UserError(f"the {name} tracker needs flow, which this model lacks. Try iou.")
+    if tracker.needs and tracker.needs not in model.gives:
+        raise UserError(
+            f"the {name} tracker needs {tracker.needs}, which this model lacks. Try iou."
+        )
     return tracker
 
 
@@ -142,11 +143,7 @@ def load(
 
     `tracker` and `size` replace the model's own. `things` names a checkpoint's thing classes.
     """
-    if hugging_face.is_checkpoint(os.fspath(model)):
-        return Predictor(hugging_face.load_checkpoint(os.fspath(model), things), tracker, size)
-    if things is not None:
-        raise UserError(f"{model} has its own thing classes, so `things` can't be given.")
-    return Predictor(load_model(model), tracker, size)
+    return Predictor(open_model(model, things), tracker, size)
 
 
 def _round_up(side: int) -> int:

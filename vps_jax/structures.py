@@ -138,6 +138,9 @@ class ClipSpec(NamedTuple):
 
     frames: int  # T, oldest first.
     labelled: int = 1  # L: the last L frames come with labels.
+    # With L = 1 the frames are neighbours. Otherwise each is up to this many labelled frames
+    # before the next.
+    max_gap: int = 1
 
 
 class Clip(NamedTuple):
@@ -157,3 +160,4 @@ class Detection(NamedTuple):
     panoptic: Panoptic
     flow: Array | None = None  # [H/4, W/4, 2] (dy, dx) in pixels, from this frame to the last.
     logits: Array | None = None  # [H/4, W/4, classes]
+    previous_slots: Array | None = None  # [H, W]: the last frame again, under this frame's table.

@@ -1,5 +1,6 @@
 """Batches of augmented clips through Grain. A batch depends only on the seed and its number."""
 
+import itertools
 from collections.abc import Iterator
 
 import grain
@@ -46,6 +47,17 @@ def _anchors(sequences: list[Sequence], balance: float) -> list[tuple[int, int]]
         for index in indices
         for _ in range(round((longest / len(indices)) ** balance))
     ]
+
+
+def _labelled_frames(
+    frames: list[Frame], last: int, spec: ClipSpec, rng: np.random.Generator
+) -> list[Frame]:
+    """Labelled frames at random gaps, up to `last`. With none before it, a frame repeats."""
+    chosen = [last]
+    while len(chosen) < spec.frames:
+        before = (index for index in reversed(range(chosen[0])) if frames[index].label)
+        chosen.insert(0, rng.choice(list(itertools.islice(before, spec.max_gap)) or chosen[:1]))
+    return [frames[index] for index in chosen]
 
 
 def make_clip(
@@ -98,6 +110,8 @@ def batches(
 
     def load(anchor: tuple[int, int], rng: np.random.Generator) -> Clip:
         frames, last = sequences[anchor[0]].frames, anchor[1]
+        if spec.labelled > 1:
+            return make_clip(_labelled_frames(frames, last, spec, rng), spec.labelled, data, rng)
         # A sequence's first frame stands in for the ones before it, as it does in a stream.
         ages = np.minimum(np.arange(spec.frames)[::-1], last // stride)
         return make_clip([frames[last - age * stride] for age in ages], spec.labelled, data, rng)

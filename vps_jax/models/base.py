@@ -18,8 +18,9 @@ class Model(nn.Module):
     dtype: Any  # Of activations. Parameters are float32.
 
     @property
-    def gives_flow(self) -> bool:
-        return False
+    def gives(self) -> tuple[str, ...]:
+        """The fields of Detection that it fills for trackers."""
+        return ()
 
     @nn.nowrap
     def clip_spec(self, video: bool) -> ClipSpec:

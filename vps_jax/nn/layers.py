@@ -106,11 +106,12 @@ def matmul(x: Array, kernel: Array) -> Array:
 class Linear(nn.Module):
     features: int
     kernel_init: nn.initializers.Initializer = nn.initializers.xavier_uniform()
+    bias_init: nn.initializers.Initializer = nn.initializers.zeros
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
         kernel = self.param("kernel", self.kernel_init, (x.shape[-1], self.features))
-        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        bias = self.param("bias", self.bias_init, (self.features,))
         return matmul(x, kernel.astype(x.dtype)) + bias.astype(x.dtype)
 
 

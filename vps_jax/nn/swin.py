@@ -8,6 +8,9 @@ import numpy as np
 from vps_jax.nn.layers import Linear, layer_norm, matmul, mlp
 from vps_jax.structures import Array
 
+HEAD_WIDTH = 32
+_LAST_DROP_PATH = 0.3
+
 
 def _to_windows(x: Array, side: int) -> Array:
     """[B, H, W, C] to [B, windows, side², C]."""
@@ -67,12 +70,14 @@ class Block(nn.Module):
     heads: int
     window: int
     shift: int
+    drop_path: float
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
         attention = WindowAttention(self.heads, self.window, self.shift, name="attention")
-        x += attention(layer_norm(x, "attention_norm"))
-        return x + mlp(layer_norm(x, "mlp_norm"), 4 * x.shape[-1])
+        drop = nn.Dropout(self.drop_path, (1, 2, 3), deterministic=not self.has_rng("dropout"))
+        x += drop(attention(layer_norm(x, "attention_norm")))
+        return x + drop(mlp(layer_norm(x, "mlp_norm"), 4 * x.shape[-1]))
 
 
 class Swin(nn.Module):
@@ -80,7 +85,6 @@ class Swin(nn.Module):
 
     width: int
     depths: tuple[int, ...]
-    heads: tuple[int, ...]
     window: int
 
     @nn.compact
@@ -88,7 +92,8 @@ class Swin(nn.Module):
         x = nn.Conv(self.width, (4, 4), (4, 4), dtype=x.dtype, name="stem")(x)
         x = layer_norm(x, "stem_norm")
         features = []
-        for level, (depth, heads) in enumerate(zip(self.depths, self.heads)):
+        drop_paths = iter(np.linspace(0, _LAST_DROP_PATH, sum(self.depths)).tolist())
+        for level, depth in enumerate(self.depths):
             if level:
                 corners = [x[:, row::2, column::2] for column in (0, 1) for row in (0, 1)]
                 x = layer_norm(jnp.concatenate(corners, -1), f"merge{level - 1}_norm")
@@ -97,6 +102,9 @@ class Swin(nn.Module):
                 x = matmul(x, kernel.astype(x.dtype))
             for index in range(depth):
                 shift = index % 2 * (self.window // 2)
-                x = Block(heads, self.window, shift, name=f"layer{level}_{index}")(x)
+                heads = x.shape[-1] // HEAD_WIDTH
+                x = Block(
+                    heads, self.window, shift, next(drop_paths), name=f"layer{level}_{index}"
+                )(x)
             features.append(layer_norm(x, f"stage{level + 1}_norm"))
         return features

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 
+from vps_jax.ops.overlap import overlap_table, table_iou
 from vps_jax.structures import Array, Detection, Panoptic
 
 
@@ -17,10 +19,23 @@ class Tracker(NamedTuple):
     # An empty memory for detections shaped like the given one.
     empty_memory: Callable[[Detection], Any]
     step: Callable[[TrackerState, Detection], tuple[TrackerState, Panoptic]]
-    needs_flow: bool = False
+    needs: str = ""  # A field of Detection that not every model fills.
 
     def start(self, like: Detection, next_id: Array = 1) -> TrackerState:
         return TrackerState(jnp.asarray(next_id, jnp.int32), self.empty_memory(like))
+
+
+def last_frame(like: Detection) -> Panoptic:
+    """The empty memory of trackers that remember one frame."""
+    return jax.tree.map(jnp.zeros_like, like.panoptic)
+
+
+def instance_iou(previous: Panoptic, current: Panoptic) -> Array:
+    """[S, S] IoUs between instances of the same class, and 0 for any other pair of slots."""
+    shape = (len(previous.classes), len(current.classes))
+    iou = table_iou(overlap_table(previous.slots, current.slots, shape))
+    instances = (previous.track_ids[:, None] != 0) & (current.track_ids != 0)
+    return iou * (instances & (previous.classes[:, None] == current.classes))
 
 
 def assign_ids(panoptic: Panoptic, inherited: Array, next_id: Array) -> tuple[Panoptic, Array]:

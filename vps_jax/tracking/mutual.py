@@ -5,17 +5,12 @@ import functools
 import jax
 import jax.numpy as jnp
 
-from vps_jax.ops.overlap import overlap_table, table_iou
 from vps_jax.ops.resize import resize_planes
 from vps_jax.ops.warp import warp_slots
 from vps_jax.structures import Array, Detection, Panoptic
-from vps_jax.tracking.base import TrackerState, assign_ids
+from vps_jax.tracking.base import TrackerState, assign_ids, instance_iou
 
 IOU_THRESHOLD = 0.3
-
-
-def empty_memory(like: Detection) -> Panoptic:
-    return jax.tree.map(jnp.zeros_like, like.panoptic)
 
 
 @jax.jit
@@ -24,12 +19,10 @@ def associate(previous: Panoptic, current: Panoptic, threshold: float = IOU_THRE
 
     Two instances of one class match if each is the other's best by IoU, above `threshold`.
     """
-    shape = (len(previous.classes), len(current.classes))
-    iou = table_iou(overlap_table(previous.slots, current.slots, shape))
-    iou *= (previous.classes[:, None] == current.classes) & (iou > threshold)
-    iou *= (previous.track_ids[:, None] != 0) & (current.track_ids != 0)
+    iou = instance_iou(previous, current)
+    iou *= iou > threshold
     best_previous = iou.argmax(0)
-    mutual = (iou.argmax(1)[best_previous] == jnp.arange(shape[1])) & (iou.max(0) > 0)
+    mutual = (iou.argmax(1)[best_previous] == jnp.arange(iou.shape[1])) & (iou.max(0) > 0)
     return previous.track_ids[best_previous] * mutual
 
 

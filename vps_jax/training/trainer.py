@@ -32,7 +32,7 @@ from vps_jax.training import run_folder
 from vps_jax.training.plan import Plan, Stage, make_plan
 from vps_jax.training.step import TrainState, make_step, split_weights
 from vps_jax.visualize import overlay_at_width
-from vps_jax.weights.initial import initial_weights
+from vps_jax.weights.initial import initial_weights, open_model
 
 _MAX_SKIPPED_IN_A_ROW = 20
 _PREVIEW_FRAMES = 96
@@ -69,7 +69,7 @@ class Trainer:
             self.inherited = load_model(workdir).trained_on
         else:
             run_folder.check_untrained(workdir)
-            parent = load_model(config.init_from) if config.init_from else None
+            parent = open_model(config.init_from, things=()) if config.init_from else None
             self.inherited = parent.trained_on if parent else []
             weights = initial_weights(self.model, config, parent, plan.stages[0].settings.video)
             self.weights: Weights = jax.device_put(weights, self.layout.replicated)
@@ -169,10 +169,10 @@ class Trainer:
         return means | {"skipped": len(steps) - len(good)}
 
     def saved_model(self) -> SavedModel:
-        """The model as it is now. Until a video stage has trained the flow, it tracks without."""
+        """The model as it is now. Until a video stage has begun, it tracks by overlap alone."""
         begun = [stage for stage in self.plan.stages if stage.steps.start < self.step]
         config, dataset = self.config, begun[-1].dataset
-        untrained = TRACKERS[config.tracker].needs_flow and not any(s.settings.video for s in begun)
+        untrained = TRACKERS[config.tracker].needs and not any(s.settings.video for s in begun)
         return SavedModel(
             weights=jax.device_get(self.weights),
             labels=self.plan.labels,

@@ -115,10 +115,11 @@ def _settings(config: dict[str, Any]) -> ConfigDict:
     return ConfigDict(
         {
             "family": "mask2former",
+            "frames": 1,
+            "backbone": "swin_tiny",  # With every size replaced by these.
             "swin": {
                 "width": swin["embed_dim"],
                 "depths": tuple(swin["depths"]),
-                "heads": tuple(swin["num_heads"]),
                 "window": swin["window_size"],
             },
             "pixel_decoder": {

@@ -56,13 +56,13 @@ class VPSTransformer(Model):
         if video.attention != "none":
             self.video = VideoModule(video.attention, video.width, video.heads, video.position_grid)
         self.flow = None
-        if self.gives_flow:
+        if settings.flow.enabled:
             flow_decoder = decoder(settings.instance, ("flow", 2), dropout=0.0, parent=None)
             self.flow = FlowDecoder(flow_decoder, settings.flow.width, settings.flow.radii)
 
     @property
-    def gives_flow(self) -> bool:
-        return self.settings.flow.enabled
+    def gives(self) -> tuple[str, ...]:
+        return ("flow",) if self.settings.flow.enabled else ()
 
     @property
     def past_frames(self) -> int:

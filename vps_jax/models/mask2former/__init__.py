@@ -1,1 +1,1 @@
-"""Mask2Former, a frame at a time."""
+"""Mask2Former for single frames, and Mask2Former-VPS for clips."""

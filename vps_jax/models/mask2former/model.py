@@ -1,29 +1,111 @@
-"""Mask2Former's image model. It runs published weights, and has no training loss."""
+"""Mask2Former. With `frames` of 2 it is Mask2Former-VPS, whose queries are shared over a clip."""
 
+import functools
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from vps_jax.errors import UserError, choose
 from vps_jax.models.base import Model
+from vps_jax.models.mask2former import loss as losses
 from vps_jax.models.mask2former.pixel_decoder import PixelDecoder
 from vps_jax.models.mask2former.postprocess import postprocess, semantic_logits
 from vps_jax.models.mask2former.query_decoder import QueryDecoder
+from vps_jax.nn.backbones import BACKBONES
 from vps_jax.nn.layers import normalize_images
-from vps_jax.nn.swin import Swin
-from vps_jax.structures import Array, Detection
+from vps_jax.structures import Array, Clip, ClipSpec, Detection
+
+
+class Encoded(NamedTuple):
+    """What the query decoder needs of some frames. Each array is [B, T, h, w, C]."""
+
+    mask_features: Array
+    levels: list[Array]
 
 
 class Mask2Former(Model):
     def setup(self) -> None:
-        self.backbone = Swin(**self.settings.swin)
-        self.pixel_decoder = PixelDecoder(**self.settings.pixel_decoder)
-        self.query_decoder = QueryDecoder(len(self.labels), **self.settings.query_decoder)
+        settings = self.settings
+        if settings.frames > 2:
+            raise UserError(f"config.model.frames is 1 or 2, not {settings.frames}.")
+        self.backbone = choose("backbone", settings.backbone, BACKBONES)(**settings.get("swin", {}))
+        self.pixel_decoder = PixelDecoder(**settings.pixel_decoder)
+        self.query_decoder = QueryDecoder(len(self.labels), **settings.query_decoder)
+
+    @property
+    def gives(self) -> tuple[str, ...]:
+        return ("previous_slots",) if self.settings.frames > 1 else ()
+
+    @nn.nowrap
+    def clip_spec(self, video: bool) -> ClipSpec:
+        frames = self.settings.frames if video else 1
+        return ClipSpec(frames, labelled=frames, max_gap=self.settings.loss.max_gap)
+
+    @nn.nowrap
+    def class_heads(self) -> tuple[str, ...]:
+        return ("query_decoder/head/classes/*",)
+
+    def _encode(self, images: Array) -> Encoded:
+        frames = normalize_images(images.reshape(-1, *images.shape[2:]), self.dtype)
+        mask_features, levels = self.pixel_decoder(self.backbone(frames))
+        encoded = Encoded(mask_features, [level.astype(self.dtype) for level in levels])
+        return jax.tree.map(lambda x: x.reshape(*images.shape[:2], *x.shape[1:]), encoded)
+
+    def _decode(self, encoded: Encoded) -> tuple[Array, Array]:
+        class_logits, vectors = self.query_decoder(*encoded)
+        return class_logits[-1], jnp.einsum("bqc,bthwc->bqthw", vectors[-1], encoded.mask_features)
 
     def __call__(self, images: Array) -> tuple[Array, Array]:
-        """[B, H, W, 3] uint8 to [B, Q, K + 1] class logits and [B, Q, H/4, W/4] mask logits."""
-        features = self.backbone(normalize_images(images, self.dtype))
-        mask_features, levels = self.pixel_decoder(features)
-        return self.query_decoder(mask_features, [level.astype(self.dtype) for level in levels])
+        """[B, T, H, W, 3] uint8 to [B, Q, K + 1] class and [B, Q, T, H/4, W/4] mask logits."""
+        return self._decode(self._encode(images))
+
+    def loss(self, clip: Clip) -> dict[str, Array]:
+        settings, encoded = self.settings.loss, self._encode(clip.images)
+        limit = min(settings.max_tubes, self.settings.query_decoder.queries, clip.classes.shape[1])
+        find = functools.partial(losses.find_tubes, is_thing=self.labels.thing_table, limit=limit)
+        tubes = jax.vmap(find)(clip.slots, clip.classes, clip.track_ids)
+        class_logits, vectors = self.query_decoder(*encoded)
+
+        # Every output of the decoder is matched anew.
+        over_clips = jax.vmap(functools.partial(losses.clip_loss, points=settings.points))
+        keys = jax.random.split(self.make_rng("dropout"), class_logits.shape[:2])
+        sums = jax.vmap(over_clips, (0, 0, None, None, 0))(
+            class_logits, vectors, encoded.mask_features, tubes, keys
+        )
+        count = jnp.maximum(tubes.present.sum(), 1)
+        return {
+            "class": losses.CLASS_WEIGHT
+            * (sums["class"].sum(1) / sums["class_weights"].sum(1)).sum(),
+            "mask": losses.MASK_WEIGHT * sums["mask"].sum() / count,
+            "dice": losses.DICE_WEIGHT * sums["dice"].sum() / count,
+        }
+
+    def stream(
+        self, memory: Encoded | None, started: Array, images: Array
+    ) -> tuple[Encoded | None, tuple[Array, Array]]:
+        """The outputs for the clip that ends with these [B, H, W, 3] frames.
+
+        Only the new frame is encoded. A first frame is its own past.
+        """
+        now = self._encode(images[:, None])
+        if self.settings.frames == 1:
+            return None, self._decode(now)
+
+        def join(kept: Array, new: Array) -> Array:
+            return jnp.concatenate([jnp.where(started, kept, new), new], 1)
+
+        return now, self._decode(jax.tree.map(join, memory or now, now))
 
     def step(
-        self, memory: None, started: Array, image: Array, extent: Array, fill_void: bool
-    ) -> tuple[None, Detection]:
-        class_logits, mask_logits = (output[0] for output in self(image[None]))
-        panoptic = postprocess(class_logits, mask_logits, self.labels, extent, fill_void)
-        return None, Detection(panoptic, logits=semantic_logits(class_logits, mask_logits))
+        self, memory: Encoded | None, started: Array, image: Array, extent: Array, fill_void: bool
+    ) -> tuple[Encoded | None, Detection]:
+        memory, outputs = self.stream(memory, started, image[None])
+        class_logits, mask_logits = (output[0] for output in outputs)
+        clip = postprocess(class_logits, mask_logits, self.labels, extent, fill_void)
+        return memory, Detection(
+            clip._replace(slots=clip.slots[-1]),
+            logits=semantic_logits(class_logits, mask_logits[:, -1]),
+            previous_slots=clip.slots[0] if self.gives else None,
+        )

@@ -1,6 +1,8 @@
 """The multi-scale deformable pixel decoder. It computes in float32."""
 
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -27,8 +29,19 @@ def _token_centers(sizes: Sequence[Size]) -> np.ndarray:
     return np.concatenate(grids)[:, ::-1].astype(np.float32)
 
 
+def _star(heads: int, levels: int, key: Array, shape: tuple[int]) -> Array:
+    """The first offsets: each head looks its own way, with its points 1 to 4 tokens out."""
+    angles = 2 * np.pi * np.arange(heads) / heads
+    ways = np.stack([np.cos(angles), np.sin(angles)], -1)
+    ways /= np.abs(ways).max(-1, keepdims=True)
+    offsets = ways[:, None, None] * np.arange(1, _POINTS + 1)[:, None]
+    return jnp.asarray(offsets.repeat(levels, 1).reshape(shape), jnp.float32)
+
+
 def _group_norm(x: Array, name: str) -> Array:
-    return nn.GroupNorm(32, epsilon=1e-5, use_fast_variance=False, name=name)(x)
+    return nn.GroupNorm(
+        min(32, x.shape[-1] // 8), epsilon=1e-5, use_fast_variance=False, name=name
+    )(x)
 
 
 class EncoderLayer(nn.Module):
@@ -39,13 +52,17 @@ class EncoderLayer(nn.Module):
     def __call__(self, x: Array, position: Array, sizes: Sequence[Size]) -> Array:
         batch, tokens, width = x.shape
 
-        def by_head(source: Array, name: str, *shape: int) -> Array:
-            projected = Linear(self.heads * int(np.prod(shape)), name=name)(source)
+        def by_head(source: Array, name: str, *shape: int, **inits: Any) -> Array:
+            projected = Linear(self.heads * int(np.prod(shape)), name=name, **inits)(source)
             projected = projected.reshape(batch, tokens, self.heads, -1).swapaxes(1, 2)
             return projected.reshape(-1, tokens, *shape)
 
-        offsets = by_head(x + position, "offsets", len(sizes), _POINTS, 2)
-        weights = nn.softmax(by_head(x + position, "weights", len(sizes), _POINTS), axis=(2, 3))
+        zero = {"kernel_init": nn.initializers.zeros}
+        star = functools.partial(_star, self.heads, len(sizes))
+        offsets = by_head(x + position, "offsets", len(sizes), _POINTS, 2, bias_init=star, **zero)
+        weights = nn.softmax(
+            by_head(x + position, "weights", len(sizes), _POINTS, **zero), axis=(2, 3)
+        )
         points = _token_centers(sizes)[:, None, None] + offsets / np.array(sizes)[:, None, ::-1]
         values = _split_levels(by_head(x, "value", width // self.heads), sizes)
         read = deformable_sample(values, points, weights).reshape(batch, self.heads, tokens, -1)

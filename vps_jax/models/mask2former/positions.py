@@ -15,3 +15,11 @@ def sine_positions(height: int, width: int, channels: int) -> Array:
     """[height · width, channels]: the row's code, then the column's."""
     rows, columns = _code(height, channels // 2), _code(width, channels // 2)
     return jnp.hstack([jnp.repeat(rows, width, axis=0), jnp.tile(columns, (height, 1))])
+
+
+def clip_positions(frames: int, height: int, width: int, channels: int) -> Array:
+    """[frames · height · width, channels]: a code for the time is added, if there is time."""
+    codes = sine_positions(height, width, channels)
+    return (
+        codes if frames == 1 else (codes + _code(frames, channels)[:, None]).reshape(-1, channels)
+    )

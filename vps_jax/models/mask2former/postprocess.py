@@ -15,7 +15,7 @@ KEPT_SHARE = 0.8  # Of its own mask, that a query must win.
 
 
 def semantic_logits(class_logits: Array, mask_logits: Array) -> Array:
-    """[h, w, K]: the log of each class's evidence, summed over the queries."""
+    """[h, w, K] for [Q, h, w] masks: the log of each class's evidence, summed over the queries."""
     evidence = jnp.einsum(
         "qk,qhw->hwk", jax.nn.softmax(class_logits)[:, :-1], jax.nn.sigmoid(mask_logits)
     )
@@ -30,12 +30,12 @@ def postprocess(
     extent: Array,
     fill_void: bool = False,
 ) -> Panoptic:
-    """One frame's [Q, K + 1] classes and stride-4 [Q, h, w] masks to its full-size result.
+    """A clip's [Q, K + 1] classes and stride-4 [Q, T, h, w] masks to [T, H, W] slots and a table.
 
     Slots 1 to K are stuff, and then each query has one. Padding beyond `extent` is void.
     """
     queries, num_classes = len(class_logits), len(labels)
-    size = (mask_logits.shape[1] * OUTPUT_STRIDE, mask_logits.shape[2] * OUTPUT_STRIDE)
+    size = (mask_logits.shape[2] * OUTPUT_STRIDE, mask_logits.shape[3] * OUTPUT_STRIDE)
     inside = (jnp.arange(size[0])[:, None] < extent[0]) & (jnp.arange(size[1]) < extent[1])
     probabilities = jax.nn.softmax(class_logits)
     scores, classes = probabilities.max(-1), probabilities.argmax(-1)
@@ -47,12 +47,13 @@ def postprocess(
     def compete(turn: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         best, winner, areas = state
         query = order[turn]
-        logits = resize(mask_logits[query], size, axes=(0, 1))
+        logits = resize(mask_logits[query], size, axes=(1, 2))
         claim, covers = scores[query] * jax.nn.sigmoid(logits), inside & (logits >= 0)
         winner = jnp.where(inside & (claim > best), 2 * query + covers, winner)
         return jnp.maximum(claim, best), winner, areas.at[query].set(covers.sum(dtype=jnp.float32))
 
-    start = (jnp.full(size, -1, jnp.float32), jnp.full(size, 2 * queries), jnp.zeros(queries))
+    shape = (mask_logits.shape[1], *size)
+    start = (jnp.full(shape, -1, jnp.float32), jnp.full(shape, 2 * queries), jnp.zeros(queries))
     _, winner, areas = lax.fori_loop(0, confident.sum(), compete, start)
     won = overlap_table(winner // 2, winner % 2, (queries + 1, 2))[:-1]
     kept = (won[:, 1] > 0) & (won.sum(1) >= KEPT_SHARE * areas)
@@ -62,8 +63,10 @@ def postprocess(
     slot = kept * jnp.where(objects, 1 + num_classes + jnp.arange(queries), 1 + classes)
     slots = jnp.where(winner % 2 == 1, jnp.append(slot, 0)[winner // 2], 0)
     if fill_void and not all(labels.is_thing):
-        stuff = jnp.where(is_thing[:num_classes], -1e9, semantic_logits(class_logits, mask_logits))
-        slots = jnp.where(inside & (slots == 0), 1 + enlarged_argmax(stuff, OUTPUT_STRIDE), slots)
+        frames = (semantic_logits(class_logits, masks) for masks in mask_logits.swapaxes(0, 1))
+        stuff = (jnp.where(is_thing[:num_classes], -1e9, frame) for frame in frames)
+        best_stuff = jnp.stack([enlarged_argmax(frame, OUTPUT_STRIDE) for frame in stuff])
+        slots = jnp.where(inside & (slots == 0), 1 + best_stuff, slots)
 
     stuff_classes = jnp.where(is_thing[:num_classes], VOID, jnp.arange(num_classes))
     table = jnp.concatenate([jnp.array([VOID]), stuff_classes, jnp.where(objects, classes, VOID)])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import flax.linen as nn
 import jax.numpy as jnp
 
-from vps_jax.models.mask2former.positions import sine_positions
+from vps_jax.models.mask2former.positions import clip_positions
 from vps_jax.nn.layers import Attention, Linear, layer_norm, mlp
 from vps_jax.ops.resize import resize
 from vps_jax.structures import Array
@@ -46,9 +46,12 @@ class QueryDecoder(nn.Module):
 
     @nn.compact
     def __call__(self, mask_features: Array, levels: Sequence[Array]) -> tuple[Array, Array]:
-        """[B, Q, K + 1] class logits and [B, Q, H/4, W/4] mask logits."""
-        batch, _, _, width = mask_features.shape
-        dtype = levels[0].dtype
+        """From a clip's [B, T, h, w, C] maps, the head's outputs before and after every layer.
+
+        They are [layers + 1, B, Q, K + 1] class logits, and [layers + 1, B, Q, C] vectors whose
+        products with `mask_features` are the mask logits.
+        """
+        batch, width, dtype = len(mask_features), mask_features.shape[-1], levels[0].dtype
         x, position, embedding = (
             self.param(name, nn.initializers.normal(1), (rows, width)).astype(dtype)
             for name, rows in (
@@ -60,18 +63,20 @@ class QueryDecoder(nn.Module):
         memories = []
         for level, vector in zip(levels, embedding):
             values = level.reshape(batch, -1, width) + vector
-            keys = values + sine_positions(*level.shape[1:3], width).astype(dtype)
+            keys = values + clip_positions(*level.shape[1:]).astype(dtype)
             # Resizing is linear, so resizing the features once stands for resizing every mask.
-            features = resize(mask_features, level.shape[1:3]).reshape(batch, -1, width)
+            features = resize(mask_features, level.shape[2:4]).reshape(batch, -1, width)
             memories.append((keys, values, features))
 
         head = Head(self.num_classes, name="head")
         x = jnp.broadcast_to(x, (batch, *x.shape))
+        outputs = [head(x)]
         for index in range(self.layers):
             keys, values, features = memories[index % len(levels)]
-            inside = jnp.einsum("bqc,bnc->bqn", head(x)[1], features) >= 0
+            inside = jnp.einsum("bqc,bnc->bqn", outputs[-1][1], features) >= 0
             mask = inside | ~inside.any(-1, keepdims=True)  # An empty mask reads everything.
             layer = DecoderLayer(self.heads, self.hidden, name=f"layer{index}")
             x = layer(x, position, keys, values, mask)
-        class_logits, vectors = head(x)
-        return class_logits, jnp.einsum("bqc,bhwc->bqhw", vectors, mask_features)
+            outputs.append(head(x))
+        class_logits, vectors = (jnp.stack(part) for part in zip(*outputs))
+        return class_logits, vectors

@@ -1,0 +1,22 @@
+"""Mask2Former-VPS's tracker: neighbouring clips share a frame, and ids pass by its masks."""
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from vps_jax.structures import Detection, Panoptic
+from vps_jax.tracking.base import TrackerState, assign_ids, instance_iou
+
+IOU_THRESHOLD = 0.3
+
+
+@jax.jit
+def step(state: TrackerState, detection: Detection) -> tuple[TrackerState, Panoptic]:
+    """Matches one to one the two views of the last frame: as it was tracked, and in this clip."""
+    previous, current = state.memory, detection.panoptic
+    iou = instance_iou(previous, current._replace(slots=detection.previous_slots))
+    iou *= iou >= IOU_THRESHOLD
+    rows, columns = optax.assignment.hungarian_algorithm(-iou)
+    ids = previous.track_ids[rows] * (iou[rows, columns] > 0)
+    tracked, next_id = assign_ids(current, jnp.zeros_like(ids).at[columns].set(ids), state.next_id)
+    return TrackerState(next_id, tracked), tracked
