@@ -66,6 +66,13 @@ def test_semantic_loss_averages_the_hardest_fifth():
     assert ours == pytest.approx(hardest.mean(), rel=1e-5)
 
 
+def test_background_loss_is_the_entropy_of_any_stuff_class():
+    logits = jnp.broadcast_to(jnp.log(jnp.array([0.1, 0.2, 0.3, 0.25, 0.15])), (1, 2, 2, 5))
+    background = (np.arange(64) < 16).reshape(1, 8, 8)
+    value = loss.background_loss(logits, background, jnp.array(LABELS.is_thing))
+    assert value == pytest.approx(-np.log(0.6) / 4)
+
+
 def test_mean_of_largest_with_ties():
     values = jnp.array([0, 5, 2, 2, 0, 1.0])
     mean, gradient = jax.value_and_grad(loss.mean_of_largest)(values, 2)

@@ -51,6 +51,22 @@ def test_a_clip_is_augmented_as_one():
     assert len({batch.slots.tobytes() for batch in batches}) == 10
 
 
+def test_focus_puts_an_object_in_every_crop():
+    def shares(focus):
+        batches = load(
+            [coded_sequence(1, [0])], range(10), focus=focus, crop=(32, 32), scale=(2, 2)
+        )
+        return np.mean(
+            [
+                (classes[slots] == 3).any()
+                for b in batches
+                for classes, slots in zip(b.classes, b.slots)
+            ]
+        )
+
+    assert shares(0) < shares(1) == 1
+
+
 def test_past_frames_need_no_label_and_a_still_is_its_own_past():
     batches = load([coded_sequence(9, [2, 8]), coded_sequence(1, [0])], range(3), stride=2)
     seen = {clip: bool(past) for b in batches for clip, past in zip(frame_numbers(b), b.has_past)}

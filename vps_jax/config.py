@@ -47,6 +47,7 @@ def _shared() -> dict:
             "size": 1024,  # Frames are scaled to this short side, in training and after it.
             "crop": (1024, 2048),
             "scale": (0.5, 2.0),
+            "focus": 0.0,  # The share of crops that are placed over an object.
             "flip": True,
             "color_jitter": 0.0,
             "frame_step": 1,  # Video frames between the frames of a clip.
@@ -82,6 +83,7 @@ def vps_transformer(variant: str = "") -> ConfigDict:
             "sigma": 8,
             "center_weight": 200.0,
             "offset_weight": 0.01,
+            "background_weight": 0.0,  # Above 0, void teaches that no object is there.
             "photometric_weight": 1.0,
             "photometric_strides": (4, 8, 16),
             "smoothness_weight": 75.0,
@@ -126,7 +128,7 @@ _VPS_TRANSFORMER_DEMO = {
     "model.loss.smoothness_weight": 10.0,
     "model.postprocess.max_centers": 32,
     "model.postprocess.stuff_area": 64,
-    "stages.stage1.steps": 1300,
+    "stages.stage1.steps": 2200,
     "stages.stage1.learning_rate": 1.5e-2,
     "stages.stage2.steps": 550,
     "stages.stage2.learning_rate": 1.2e-2,

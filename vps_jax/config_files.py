@@ -17,7 +17,9 @@ from vps_jax.errors import UserError, about
 # Inclusive limits by field name, for a number or for each number of a tuple.
 _LIMITS = {
     **dict.fromkeys(("holdout", "dropout"), (0, 0.9)),
-    **dict.fromkeys(("balance", "color_jitter", "top_fraction", "center_threshold"), (0, 1)),
+    **dict.fromkeys(
+        ("balance", "focus", "color_jitter", "top_fraction", "center_threshold"), (0, 1)
+    ),
     **dict.fromkeys(("size", "crop", "height"), (32, 8192)),
     "scale": (0.05, 20),
     "max_centers": (1, 2048),

@@ -7,7 +7,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from vps_jax.ops.frames import pad_image, resize_image, resize_slots, scaled_size
-from vps_jax.structures import Size
+from vps_jax.structures import Panoptic, Size
 
 
 class Augmentation(NamedTuple):
@@ -19,14 +19,20 @@ class Augmentation(NamedTuple):
     colors: np.ndarray | None  # [3, 4] affine map of RGB.
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, source: Size, data: ConfigDict) -> "Augmentation":
+    def draw(cls, rng: np.random.Generator, label: Panoptic, data: ConfigDict) -> "Augmentation":
+        """`label` is the clip's last."""
+        source = label.slots.shape
+        target = _object_pixel(rng, label) if data.focus and rng.random() < data.focus else None
         low, high = data.scale
         scale = rng.choice(np.linspace(low, high, 1 + round(abs(high - low) / 0.1)))
         window, size, corner = [], [], []
-        for side, scaled, crop in zip(source, scaled_size(source, data.size * scale), data.crop):
+        sizes = zip(source, scaled_size(source, data.size * scale), data.crop)
+        for axis, (side, scaled, crop) in enumerate(sizes):
             seen = min(scaled, crop)
             span = max(1, round(seen * side / scaled))
             start = int(rng.integers(side - span + 1))
+            if target:
+                start = int(np.clip(target[axis] - span * rng.uniform(0.1, 0.9), 0, side - span))
             window.append(slice(start, start + span))
             size.append(seen)
             corner.append(int(rng.integers(crop - seen + 1)))
@@ -50,6 +56,13 @@ class Augmentation(NamedTuple):
         (top, left), (height, width) = self.corner, self.size
         canvas[top : top + height, left : left + width] = values
         return canvas
+
+
+def _object_pixel(rng: np.random.Generator, label: Panoptic) -> tuple[int, int] | None:
+    """A pixel of one object, with small objects as likely as large ones."""
+    objects = np.flatnonzero(label.track_ids)
+    pixels = np.flatnonzero(label.slots == rng.choice(objects)) if objects.size else objects
+    return divmod(int(rng.choice(pixels)), label.slots.shape[1]) if pixels.size else None
 
 
 def _draw_colors(rng: np.random.Generator, strength: float) -> np.ndarray:

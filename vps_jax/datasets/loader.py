@@ -53,10 +53,9 @@ def make_clip(
 ) -> Clip:
     """One clip without a batch axis. Its last `labelled` frames bring their labels."""
     images = {frame.name: frame.read_image() for frame in {f.name: f for f in frames}.values()}
-    size = images[frames[-1].name].shape[:2]
-    augmentation = Augmentation.draw(rng, size, data)
-    augmented = {name: augmentation.image(image) for name, image in images.items()}
     labels = [frame.label() for frame in frames[-labelled:] if frame.label]
+    augmentation = Augmentation.draw(rng, labels[-1], data)
+    augmented = {name: augmentation.image(image) for name, image in images.items()}
     labels = [label._replace(slots=augmentation.slots(label.slots)) for label in labels]
     return Clip(
         np.stack([augmented[frame.name] for frame in frames]),

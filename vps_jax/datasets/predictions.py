@@ -50,8 +50,8 @@ _MAP_FORMATS = {
     "three_channel_png": ("png", _decode_png),
     "two_channel_numpy_array": ("npy", _decode_array),
 }
-# Formats whose PNGs hold segment ids that a JSON file explains: a field of its annotations.
-_JSON_FORMATS = {"vipseg": "video_id", "coco": "file_name", "vpsnet": "segments_info"}
+# Formats whose PNGs hold segment ids that a JSON file explains.
+_JSON_FORMATS = ("vpsnet", "vipseg", "coco")
 
 
 class _Frames:
@@ -205,10 +205,11 @@ def _listing(tree: FileTree) -> tuple[File, dict[str, Any]] | None:
 
 
 def _detect(tree: FileTree, listing: tuple[File, dict[str, Any]] | None) -> str:
+    if listing and "video_id" in listing[1]:
+        return "vipseg"
     if listing:
-        return next(
-            (name for name, field in _JSON_FORMATS.items() if field in listing[1]), "vpsnet"
-        )
+        named = "file_name" in listing[1] and not listing[0].path.endswith("/pred.json")
+        return "coco" if named else "vpsnet"
     if tree.find(r"pan_pred/(.+)\.png"):
         return "vpsnet"
     return "two_channel_numpy_array" if tree.find(r"(.+)\.npy") else "step"
@@ -222,7 +223,7 @@ def read_predictions(
     name, _, ids = format_spec.partition(":")
     listing = None if name in _MAP_FORMATS else _listing(tree)
     name = name or _detect(tree, listing)
-    choose("format", name, _MAP_FORMATS | _JSON_FORMATS)  # type: ignore[operator]
+    choose("format", name, dict.fromkeys([*_JSON_FORMATS, *_MAP_FORMATS]))
 
     numberings: dict[str, Numbering] = {"train_ids": {index: index for index in range(len(labels))}}
     if labels.label_ids:

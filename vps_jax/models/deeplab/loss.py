@@ -39,6 +39,17 @@ def _weighted_mean(errors: Array, weights: Array) -> Array:
     return (errors * weights).sum() / jnp.maximum(weights.sum(dtype=jnp.float32), 1)
 
 
+def background_loss(logits: Array, background: Array, is_thing: Array) -> Array:
+    """Cross-entropy of "some stuff class" on [B, H, W] pixels, as a mean over all pixels.
+
+    Where only objects are labelled, nothing else keeps them from spreading over the rest.
+    """
+    stuff = jax.nn.logsumexp(logits, axis=-1, where=~is_thing)
+    things = jax.nn.logsumexp(logits, axis=-1, where=is_thing)
+    odds = resize_planes((things - stuff)[..., None], background.shape[1:])[:, 0]
+    return (jax.nn.softplus(odds) * background).mean()
+
+
 def center_loss(heatmap: Array, targets: Targets) -> Array:
     """Mean squared error of a [B, h, w, 1] heatmap."""
     error = resize_planes(heatmap, targets.heatmap.shape[1:])[:, 0] - targets.heatmap

@@ -18,7 +18,7 @@ from vps_jax.models.deeplab.targets import make_targets
 from vps_jax.models.deeplab.video_module import VideoModule
 from vps_jax.nn.backbones import BACKBONES
 from vps_jax.nn.layers import normalize_images
-from vps_jax.structures import OUTPUT_STRIDE, Array, Clip, ClipSpec, Detection
+from vps_jax.structures import OUTPUT_STRIDE, VOID, Array, Clip, ClipSpec, Detection
 
 # Whether each attention scheme reads past frames.
 _READS_PAST = {"none": False, "space": False, "global": True, "local": True}
@@ -126,7 +126,14 @@ class VPSTransformer(Model):
             small_area=settings.small_instance_area,
         )
         targets = jax.vmap(targets_of_frame)(clip.slots[:, -1], clip.classes, clip.track_ids)
-        terms = {
+        terms = {}
+        if settings.background_weight and len(set(self.labels.is_thing)) == 2:
+            background = clip.valid & (targets.semantic == VOID)
+            targets = targets._replace(heatmap_weight=targets.heatmap_weight | background)
+            terms["background"] = settings.background_weight * losses.background_loss(
+                heads.logits, background, jnp.array(self.labels.is_thing)
+            )
+        terms |= {
             "semantic": losses.semantic_loss(heads.logits, targets, settings.top_fraction),
             "center": settings.center_weight * losses.center_loss(heads.heatmap, targets),
             "offset": settings.offset_weight * losses.offset_loss(heads.offsets, targets),
