@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+import numpy as np
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -13,6 +15,9 @@ R = TypeVar("R")
 def thread_map(function: Callable[[T], R], items: Iterable[T], threads: int = 0) -> Iterator[R]:
     """`map` on `threads` threads, one a core by default, a few items ahead of the consumer."""
     threads = threads or min(os.cpu_count() or 1, 32)
+    # glibc hands frame-sized blocks back to the system, to be faulted in again for the next
+    # frame, until it has once seen a larger block freed.
+    np.empty(30 << 20, np.uint8)
     pending: collections.deque[Future[R]] = collections.deque()
     with ThreadPoolExecutor(threads) as pool:
         for item in items:
