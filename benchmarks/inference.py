@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks import scenes
 from benchmarks.timing import median_seconds, seconds
-from vps_jax.config import vps_transformer as default_config
+from vps_jax.config.deeplab import vps_transformer as default_config
 from vps_jax.datasets.label_spaces import CITYSCAPES
 from vps_jax.model_files import SavedModel
 from vps_jax.models import build_model

@@ -7,7 +7,7 @@ The paper has no such row. docs/results.md has our measured scores.
 
 from ml_collections import ConfigDict
 
-from vps_jax.config import vps_transformer
+from vps_jax.config.deeplab import vps_transformer
 
 
 def get_config(variant: str = "") -> ConfigDict:

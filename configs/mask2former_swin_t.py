@@ -7,7 +7,7 @@ Neither paper has such a row, and ours is not measured. The starting weights are
 
 from ml_collections import ConfigDict
 
-from vps_jax.config import mask2former
+from vps_jax.config.mask2former import mask2former
 
 
 def get_config(variant: str = "") -> ConfigDict:

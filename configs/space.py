@@ -7,7 +7,7 @@ The paper's figures on Cityscapes-VPS val: PQ 64.5, VPQ 56.8. Ours: not measured
 
 from ml_collections import ConfigDict
 
-from vps_jax.config import vps_transformer
+from vps_jax.config.deeplab import vps_transformer
 
 
 def get_config(variant: str = "") -> ConfigDict:

@@ -69,7 +69,9 @@ def _read(frame: Frame) -> tuple[np.ndarray, Panoptic | None, np.ndarray | None]
     return image, frame.read_label(image), frame.flow() if frame.flow else None
 
 
-def _run(predictor: Predictor, sequences: list[Sequence], trackers: list[str]) -> Iterator[Step]:
+def _run(
+    predictor: Predictor, sequences: list[Sequence], trackers: list[str], rate: float
+) -> Iterator[Step]:
     loaded = thread_map(_read, (frame for sequence in sequences for frame in sequence.frames))
     answers: collections.deque[tuple[Panoptic | None, np.ndarray | None]] = collections.deque()
 
@@ -80,7 +82,9 @@ def _run(predictor: Predictor, sequences: list[Sequence], trackers: list[str]) -
 
     for sequence in sequences:
         has_flow = any(frame.flow for frame in sequence.frames)
-        results = predictor.results(images(len(sequence.frames)), trackers, flow=has_flow)
+        results = predictor.results(
+            images(len(sequence.frames)), trackers, flow=has_flow, rate=rate
+        )
         for frame, result in zip(sequence.frames, results):
             yield Step(sequence, frame, *answers.popleft(), result)
 
@@ -111,7 +115,9 @@ def evaluate(
     examples, flow_errors = {}, []
 
     total = sum(len(sequence.frames) for sequence in sequences)
-    for step in tqdm(_run(predictor, sequences, trackers), "evaluate", total, leave=False):
+    for step in tqdm(
+        _run(predictor, sequences, trackers, dataset.rate / stride), "evaluate", total, leave=False
+    ):
         result, name = step.result, f"{step.sequence.name}/{step.frame.name}"
         prediction = result.tracked[predictor.tracker]
         with about(name):

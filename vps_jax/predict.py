@@ -17,7 +17,7 @@ from vps_jax.models import build_model
 from vps_jax.models.base import SIZE_MULTIPLE, Model
 from vps_jax.models.variables import as_variables
 from vps_jax.ops.frames import pad_image, resize_image, resize_slots, scaled_size
-from vps_jax.structures import OUTPUT_STRIDE, Detection, Panoptic, Size
+from vps_jax.structures import DEFAULT_RATE, OUTPUT_STRIDE, Detection, Panoptic, Size
 from vps_jax.tracking import TRACKERS, Tracker
 from vps_jax.weights.initial import open_model
 
@@ -42,7 +42,8 @@ def _shapes(model: Model, size: Size) -> tuple[Any, Detection]:
 
     def first_step() -> Any:
         inputs = (None, False, jnp.zeros((*size, 3), jnp.uint8), jnp.array(size), False)
-        return model.init_with_output(jax.random.key(0), *inputs, method="step")[0]
+        memory, found = model.init_with_output(jax.random.key(0), *inputs, method="step")[0]
+        return memory, found._replace(image=inputs[2])
 
     return jax.eval_shape(first_step)
 
@@ -77,9 +78,14 @@ class Predictor:
         check_tracker(self.tracker, self._model)
         self._variables = jax.device_put(as_variables(saved.weights), jax.local_devices()[0])
 
-    def stream(self, frames: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, Panoptic]]:
-        """For each [H, W, 3] uint8 RGB frame, that frame and its result at the same size."""
-        for result in self.results(frames):
+    def stream(
+        self, frames: Iterable[np.ndarray], rate: float | None = None
+    ) -> Iterator[tuple[np.ndarray, Panoptic]]:
+        """For each [H, W, 3] uint8 RGB frame, that frame and its result at the same size.
+
+        `rate` is in frames a second. A video from `read_video` knows its own.
+        """
+        for result in self.results(frames, rate=rate):
             yield result.frame, result.tracked[self.tracker]
 
     def results(
@@ -88,11 +94,13 @@ class Predictor:
         trackers: Sequence[str] = (),
         logits: bool = False,
         flow: bool = False,
+        rate: float | None = None,
     ) -> Iterator[Result]:
         """Like `stream`, with several trackers on one pass of the network, and logits and flow."""
         chosen = {name: check_tracker(name, self._model) for name in trackers or [self.tracker]}
         states: dict[str, Any] = {}
         last_size = None
+        seconds = np.float32(1 / (rate or getattr(frames, "rate", DEFAULT_RATE)))
         for frame in frames:
             size = _frame_size(frame)
             extent = scaled_size(size, self.size)
@@ -114,6 +122,7 @@ class Predictor:
             memory, found = _detect(
                 self._model, self.saved.fill_void, self._variables, memory, *inputs
             )
+            found = found._replace(image=inputs[1], seconds=seconds)
             tracked = {}
             for name, tracker in chosen.items():
                 states[name], tracked[name] = tracker.step(states[name], found)

@@ -24,7 +24,7 @@ def predict_video(
 
     Whatever ends the run, the files are valid for the frames that were done.
     """
-    stream = predictor.stream(read_ahead(video))
+    stream = predictor.stream(read_ahead(video), float(video.rate))
     first = next(stream)  # Input that fails at once leaves no output behind.
     results = ResultWriter(output, predictor.labels, label_format)
     movie = VideoWriter(output / "overlay.mp4", video.rate)

@@ -15,6 +15,7 @@ VOID = 255  # The class of pixels that have none.
 OUTPUT_STRIDE = 4  # Of the logits, flow and other maps that networks give.
 MAX_SEGMENTS = 4095  # In one frame.
 MAX_TRACK_ID = 2**31 - 1
+DEFAULT_RATE = 10  # Frames a second, for frames that have no times.
 
 
 def slot_dtype(num_slots: int) -> type[np.unsignedinteger]:
@@ -161,3 +162,7 @@ class Detection(NamedTuple):
     flow: Array | None = None  # [H/4, W/4, 2] (dy, dx) in pixels, from this frame to the last.
     logits: Array | None = None  # [H/4, W/4, classes]
     previous_slots: Array | None = None  # [H, W]: the last frame again, under this frame's table.
+    carried_slots: Array | None = None  # [H, W]: this frame again, under the last frame's table.
+    embeddings: Array | None = None  # [S, D] float32: how each slot looks.
+    image: Array | None = None  # [H, W, 3] uint8: the frame.
+    seconds: Array = 1 / DEFAULT_RATE  # Since the last frame.

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vps_jax.config import synthetic_scenes
+from vps_jax.config.shared import synthetic_scenes
 from vps_jax.errors import UserError, name_some
 from vps_jax.io.files import File, FileTree
 from vps_jax.io.images import decode_image
 from vps_jax.metrics.scorer import Protocol
-from vps_jax.structures import LabelSpace, Panoptic
+from vps_jax.structures import DEFAULT_RATE, LabelSpace, Panoptic
 
 SPLITS = ("train", "val", "test")
 
@@ -94,6 +94,7 @@ class Dataset(NamedTuple):
     download: str  # What to fetch, as a sentence. Empty for generated data.
     submission: str = "step"  # The format of its prediction files.
     spacing: int = 1  # Video frames from one of its frames to the next.
+    rate: float = DEFAULT_RATE  # Its frames a second.
     stills: str = ""  # The data set that image stages train on instead.
     image_advice: str = ""  # Said when images are missing.
     # From DeepLab2's train ids to classes, where they differ.

@@ -48,6 +48,7 @@ CITYSCAPES_DVPS = Dataset(
     "It needs the video_sequence folder that github.com/joe-siyuan-qiao/ViP-DeepLab describes.",
     submission="dvps",
     spacing=5,
+    rate=17 / 5,
     stills="cityscapes",
     train_ids={**{index: index for index in range(len(LABELS))}, len(LABELS): VOID, _IGNORE: VOID},
 )

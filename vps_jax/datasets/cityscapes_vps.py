@@ -164,6 +164,7 @@ CITYSCAPES_VPS = Dataset(
     "gtFine_trainvaltest.zip and leftImg8bit_sequence_trainvaltest.zip from "
     "cityscapes-dataset.com.",
     submission="vpsnet",
+    rate=17,
     stills="cityscapes",
     image_advice="Memory, flow and tracking need the frames next to the labelled ones, and a tree "
     "from the authors' scripts has none for train. Add leftImg8bit_sequence_trainvaltest.zip, or "

@@ -107,5 +107,6 @@ VIPSEG = Dataset(
         "VIPSeg (VPQ over 1, 2, 4, 6 and 8 frames at 720p; STQ)", (1, 2, 4, 6, 8), fill_void=True
     ),
     _DOWNLOAD,
+    rate=5,
     submission="vipseg",
 )

@@ -13,8 +13,7 @@ from vps_jax.io.files import File, PathLike, is_stray, local_path, natural_key
 from vps_jax.io.images import IMAGE_SUFFIX, check_frame_size, decode_image
 from vps_jax.ops.frames import pad_image, resize_image
 from vps_jax.parallel import thread_map
-
-DEFAULT_RATE = Fraction(10)  # Frames a second, for frames that have no times.
+from vps_jax.structures import DEFAULT_RATE
 
 
 class Video:
@@ -22,7 +21,7 @@ class Video:
 
     def __init__(self, path: PathLike) -> None:
         self.path = local_path(path)
-        self.rate = DEFAULT_RATE
+        self.rate = Fraction(DEFAULT_RATE)
         self.files: list[pathlib.Path] = []  # Empty for a video file.
         self.length: int | None = None  # The number of frames, where it is stated.
         if not self.path.exists():
@@ -36,7 +35,7 @@ class Video:
         else:
             with about(self.path), self._open() as container:
                 stream = container.streams.video[0]
-                self.rate = stream.average_rate or stream.guessed_rate or DEFAULT_RATE
+                self.rate = stream.average_rate or stream.guessed_rate or self.rate
                 self.length = stream.frames or None
 
     def __iter__(self) -> Iterator[np.ndarray]:
@@ -100,10 +99,12 @@ def _stated_seconds(stream: av.VideoStream) -> float:
 class VideoWriter:
     """H.264 in MP4, at the first frame's size. An odd side gains one pixel, as players need."""
 
-    def __init__(self, path: PathLike, rate: Fraction = DEFAULT_RATE) -> None:
+    def __init__(self, path: PathLike, rate: Fraction | float = DEFAULT_RATE) -> None:
         self._container = av.open(str(pathlib.Path(path).absolute()), "w", format="mp4")
         options = {"preset": "veryfast", "crf": "20"}
-        self._stream = self._container.add_stream("libx264", rate.limit_denominator(1001), options)
+        self._stream = self._container.add_stream(
+            "libx264", Fraction(rate).limit_denominator(1001), options
+        )
         self._size: tuple[int, int] | None = None
 
     def write(self, picture: np.ndarray) -> None:

@@ -2,12 +2,13 @@
 
 import functools
 
-from vps_jax.tracking import clips, mutual
+from vps_jax.tracking import clips, mutual, next_frame
 from vps_jax.tracking.base import Tracker, last_frame
 
 TRACKERS = {
     "flow": Tracker(last_frame, mutual.step, needs="flow"),
     "clip": Tracker(last_frame, clips.step, needs="previous_slots"),
+    "next_frame": Tracker(last_frame, next_frame.step, needs="carried_slots"),
     "iou": Tracker(last_frame, functools.partial(mutual.step, warp=False)),
     # The papers' rows without tracking: each frame numbers its own instances from 1.
     "none": Tracker(lambda like: None, lambda state, detection: (state, detection.panoptic)),

@@ -1,0 +1,43 @@
+"""Score a model on a data set, by default the one that it was trained on."""
+
+from argparse import ArgumentParser, Namespace
+
+from vps_jax.commands import flags
+from vps_jax.commands.scores import check_json_target, show_scores
+from vps_jax.errors import UserError
+from vps_jax.io.files import check_unused
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    flags.add(parser, "model", "dataset source data_dir split tracker size things output json")
+
+
+def run(args: Namespace) -> None:
+    from vps_jax import evaluate as evaluation
+    from vps_jax.datasets import get_dataset, prepared
+    from vps_jax.datasets.base import Source
+    from vps_jax.datasets.submissions import SUBMISSIONS
+    from vps_jax.predict import load
+
+    check_json_target(args.json)
+    output = args.output and check_unused(args.output)
+    predictor = load(args.model, args.tracker, args.size, args.things)
+    dataset = get_dataset(args.dataset or predictor.saved.dataset)
+    source = Source(args.source, predictor.saved.scenes)
+    checksum = None if args.dataset else predictor.saved.data_checksum
+    split = prepared.open_split(dataset, source, args.split, args.data_dir, checksum)
+    evaluation.check_fair(predictor, dataset, split, args.split)
+    labelled = any(frame.label for sequence in split.sequences for frame in sequence.frames)
+    if not labelled and (args.json or not output or args.split != "test"):
+        raise UserError(
+            f"the {args.split} split of {dataset.name} has no labels to score against. "
+            "For a test split, --output alone writes the submission."
+        )
+    submission = output and SUBMISSIONS[dataset.submission](output, split.labels, args.split)
+    write = submission.write if submission else None
+    scores = evaluation.evaluate(predictor, dataset, split, on_prediction=write).scores
+    if labelled:
+        show_scores({"dataset": dataset.name, "split": args.split, **scores}, args.json)
+    if submission:
+        submission.finish()
+        print(f"Wrote the submission files to {output}")

@@ -1,0 +1,41 @@
+"""Run every stage, then evaluate. The same command resumes.
+
+Change a setting with --config.FIELD=VALUE.
+"""
+
+import pathlib
+import re
+from argparse import ArgumentParser, Namespace
+
+from vps_jax.errors import UserError
+from vps_jax.io.files import local_path
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--config",
+        required=True,
+        metavar="FILE[:demo|:smoke]",
+        help="a recipe, such as configs/global_s1.py",
+    )
+    parser.add_argument("--workdir", metavar="DIR", help="the run folder (default: runs/CONFIG)")
+
+
+def run(args: Namespace) -> None:
+    from vps_jax.config_files import load_config
+    from vps_jax.datasets.prepared import NoData
+    from vps_jax.training.plan import stage_datasets
+
+    config = load_config(args.config, args.overrides)
+    try:
+        stage_datasets(config)
+    except NoData as error:
+        raise UserError(
+            f"{error}\nOr add --config.data.source=DOWNLOADS to this command. To see it learn "
+            "generated scenes, with no download:\n"
+            f"  python -m vps_jax.main --config={args.config}:demo"
+        ) from None
+    from vps_jax.training import trainer
+
+    name = re.sub(r"\.py:?", "_", pathlib.Path(args.config).name).rstrip("_")
+    trainer.train(config, local_path(args.workdir or f"runs/{name}"))

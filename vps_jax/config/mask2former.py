@@ -1,0 +1,54 @@
+"""Defaults of Mask2Former and Mask2Former-VPS."""
+
+from ml_collections import ConfigDict
+
+from vps_jax.config.shared import shared, shorten, stage, use_generated_scenes
+
+
+def mask2former(variant: str = "") -> ConfigDict:
+    """Mask2Former-VPS on Swin-T with the report's optimiser, or its `demo` or `smoke` form."""
+    config = ConfigDict(shared())
+    config.update(batch_size=6, tracker="clip")
+    config.optimizer.update(
+        schedule="cosine",
+        final_rate=1e-6,
+        backbone_factor=0.1,
+        weight_decay=0.05,
+        max_gradient_norm=0.01,
+    )
+    config.model = {
+        "family": "mask2former",
+        "frames": 2,  # That share their queries. 1 is the image model, which needs another tracker.
+        "backbone": "swin_tiny",
+        "pixel_decoder": {"width": 256, "layers": 6, "heads": 8, "hidden": 1024},
+        "query_decoder": {"queries": 100, "layers": 9, "heads": 8, "hidden": 2048},
+        "loss": {
+            "points": 12_544,
+            "max_tubes": 200,  # A clip's largest, and no more than there are queries.
+            "max_gap": 20,  # Labelled frames from a clip's first to its second.
+        },
+    }
+    config.stages = {"train": stage(1e-4, video=True, steps=40_000)}
+    config.lock()
+    if variant:
+        use_generated_scenes(config, variant)
+        config.update_from_flattened_dict(_MASK2FORMER_DEMO)
+    if variant == "smoke":
+        shorten(config)
+    return config
+
+
+_MASK2FORMER_DEMO = {
+    "batch_size": 2,
+    "optimizer.backbone_factor": 2.0,
+    "optimizer.warmup_steps": 100,
+    "optimizer.max_gradient_norm": 1.0,
+    "model.backbone": "resnet10_thin",
+    "model.pixel_decoder": {"width": 32, "layers": 1, "heads": 2, "hidden": 64},
+    "model.query_decoder": {"queries": 24, "layers": 3, "heads": 4, "hidden": 128},
+    "model.loss.points": 384,
+    "model.loss.max_tubes": 16,
+    "model.loss.max_gap": 2,
+    "stages.train.steps": 4000,
+    "stages.train.learning_rate": 2.5e-3,
+}
