@@ -11,6 +11,7 @@ from vps_jax import VOID, Panoptic
 from vps_jax.datasets.synthetic.render import render
 from vps_jax.datasets.synthetic.street import Street
 from vps_jax.models.deeplab import loss
+from vps_jax.models.deeplab.appearance import slot_embeddings
 from vps_jax.models.deeplab.flow import photometric_loss, smoothness_loss
 from vps_jax.models.deeplab.postprocess import find_centers, postprocess
 from vps_jax.models.deeplab.targets import make_targets
@@ -143,3 +144,11 @@ def test_things_without_a_centre(fill_void, expected):
     semantic = postprocess(*heads, LABELS, np.array([30, 20]), fill_void=fill_void).semantic
     assert (semantic[:30, :20] == expected).all()
     assert (semantic[30:] == VOID).all() and (semantic[:, 20:] == VOID).all()
+
+
+def test_embeddings_are_means_under_each_mask():
+    cells = np.array([[1, 1, 2], [0, 2, 2]], np.uint8)
+    frame = Panoptic(np.kron(cells, np.ones((8, 8), np.uint8)), *np.zeros((3, 4)))
+    features = np.random.default_rng(0).normal(size=(2, 3, 5))
+    expected = [features[cells == slot].mean(0) for slot in range(3)] + [np.zeros(5)]
+    np.testing.assert_allclose(slot_embeddings(features, 8, frame), expected, atol=1e-6)

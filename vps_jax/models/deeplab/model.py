@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from vps_jax.errors import choose
 from vps_jax.models.base import Model
 from vps_jax.models.deeplab import loss as losses
+from vps_jax.models.deeplab.appearance import slot_embeddings
 from vps_jax.models.deeplab.decoder import Decoder
 from vps_jax.models.deeplab.flow import FlowDecoder, photometric_loss, smoothness_loss
 from vps_jax.models.deeplab.postprocess import postprocess
@@ -31,6 +32,7 @@ class Heads(NamedTuple):
     heatmap: Array  # [B, h, w, 1]
     offsets: Array  # [B, h, w, 2]
     flow: Array | None  # [B, h, w, 2]
+    appearance: Array  # [B, h/2, w/2, D]: the backbone's features at stride 8.
 
 
 class Memory(NamedTuple):
@@ -62,7 +64,7 @@ class VPSTransformer(Model):
 
     @property
     def gives(self) -> tuple[str, ...]:
-        return ("flow",) if self.settings.flow.enabled else ()
+        return ("embeddings", "flow") if self.settings.flow.enabled else ("embeddings",)
 
     @property
     def past_frames(self) -> int:
@@ -104,7 +106,7 @@ class VPSTransformer(Model):
             features = [*features[:-1], self.video(features[-1], now.tokens[:, 0], remembered)]
         (logits,) = self.semantic(features)
         heatmap, offsets = self.instance(features)
-        return Heads(logits, heatmap, offsets * OUTPUT_STRIDE, flow)
+        return Heads(logits, heatmap, offsets * OUTPUT_STRIDE, flow, features[1])
 
     def __call__(self, images: Array) -> Heads:
         """The heads for the last frame of [B, T, H, W, 3] clips. T = 1 is the image model."""
@@ -162,7 +164,7 @@ class VPSTransformer(Model):
         self, memory: Memory | None, started: Array, image: Array, extent: Array, fill_void: bool
     ) -> tuple[Memory, Detection]:
         memory, heads = self.stream(memory, started, image[None])
-        logits, heatmap, offsets, flow = jax.tree.map(lambda x: x[0], heads)
+        logits, heatmap, offsets, flow, appearance = jax.tree.map(lambda x: x[0], heads)
         panoptic = postprocess(
             logits,
             heatmap,
@@ -172,4 +174,5 @@ class VPSTransformer(Model):
             fill_void=fill_void,
             **self.settings.postprocess,
         )
-        return memory, Detection(panoptic, flow, logits)
+        embeddings = slot_embeddings(appearance, 8, panoptic)
+        return memory, Detection(panoptic, flow, logits, embeddings=embeddings)

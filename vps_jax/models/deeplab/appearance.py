@@ -1,0 +1,18 @@
+"""How each segment looks, for trackers that match by appearance."""
+
+import jax
+import jax.numpy as jnp
+
+from vps_jax.structures import Array, Panoptic
+
+
+def slot_embeddings(features: Array, stride: int, panoptic: Panoptic) -> Array:
+    """[S, D] float32 means of [h, w, D] features under each slot.
+
+    A cell belongs to the slot at its middle. A slot too small to own one gets zeros.
+    """
+    slots = panoptic.slots[stride // 2 :: stride, stride // 2 :: stride].astype(jnp.int32)
+    cells = features[: slots.shape[0], : slots.shape[1]].reshape(slots.size, -1)
+    count = len(panoptic.classes)
+    sums = jax.ops.segment_sum(cells.astype(jnp.float32), slots.ravel(), count)
+    return sums / jnp.maximum(jnp.bincount(slots.ravel(), length=count), 1)[:, None]
