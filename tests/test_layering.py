@@ -6,9 +6,9 @@ import sys
 import vps_jax
 
 # A module imports only from its own name, and from names before it.
-ORDER = """errors structures parallel config config_files sharding ops io visualize metrics datasets
-tracking nn models model_files checkpoints optimizer weights predict predict_files score evaluate
-report track compare export training commands main""".split()  # noqa: SIM905
+ORDER = """errors structures parallel config config_files hosts sharding ops io visualize panorama
+metrics datasets tracking nn models model_files checkpoints optimizer weights predict predict_files
+score evaluate report track compare export training commands main""".split()  # noqa: SIM905
 
 
 def test_imports_run_one_way():

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vps_jax.errors import UserError
+    from vps_jax.io.rig import read_rig
     from vps_jax.io.video import read_video
     from vps_jax.predict import Predictor, load
     from vps_jax.structures import VOID, LabelSpace, Panoptic
@@ -18,6 +19,7 @@ __all__ = [
     "UserError",
     "load",
     "overlay",
+    "read_rig",
     "read_video",
 ]
 
@@ -30,6 +32,7 @@ _HOMES = {
     "UserError": "errors",
     "load": "predict",
     "overlay": "visualize",
+    "read_rig": "io.rig",
     "read_video": "io.video",
 }
 

@@ -21,6 +21,7 @@ _LIMITS = {
         ("balance", "focus", "color_jitter", "top_fraction", "center_threshold"), (0, 1)
     ),
     **dict.fromkeys(("size", "crop", "height"), (32, 8192)),
+    "cameras": (1, 8),
     "scale": (0.05, 20),
     "max_centers": (1, 2048),
     "seed": (0, 2**31 - 1),

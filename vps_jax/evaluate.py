@@ -2,34 +2,45 @@
 
 import collections
 import dataclasses
-import itertools
-from collections.abc import Callable, Iterator
+import functools
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from tqdm import tqdm
 
-from vps_jax.datasets.base import Dataset, Frame, Sequence, Split
+from vps_jax import hosts
+from vps_jax.datasets.base import Dataset, Frame, Sequence, Split, by_scene, rig_of
 from vps_jax.errors import UserError, about
 from vps_jax.metrics import Scorer
 from vps_jax.ops.frames import resize_image
 from vps_jax.parallel import thread_map
 from vps_jax.predict import Predictor, Result
 from vps_jax.structures import LabelSpace, Panoptic
+from vps_jax.tracking.cameras import STITCHINGS, Stitcher
 from vps_jax.visualize import overlay_at_width, tile
 
 _EXAMPLES = 6
 _EXAMPLE_WIDTH = 512
 
 
-class Step(NamedTuple):
-    """One frame of an evaluation."""
+class View(NamedTuple):
+    """What is known of one camera at one moment."""
 
-    sequence: Sequence
-    frame: Frame
+    image: np.ndarray
     truth: Panoptic | None
-    true_flow: np.ndarray | None
-    result: Result
+    flow: np.ndarray | None
+    coverage: np.ndarray | None
+
+
+class Variant(NamedTuple):
+    """One way to give ids to the network's results."""
+
+    tracker: str
+    stitching: str | None = None  # For several cameras.
 
 
 @dataclasses.dataclass
@@ -64,34 +75,68 @@ def _at_stride(sequences: list[Sequence], stride: int) -> tuple[list[Sequence], 
     return thinned, stride
 
 
-def _read(frame: Frame) -> tuple[np.ndarray, Panoptic | None, np.ndarray | None]:
+def _read(frame: Frame) -> View:
     image = frame.read_image()
-    return image, frame.read_label(image), frame.flow() if frame.flow else None
-
-
-def _run(
-    predictor: Predictor, sequences: list[Sequence], trackers: list[str], rate: float
-) -> Iterator[Step]:
-    loaded = thread_map(_read, (frame for sequence in sequences for frame in sequence.frames))
-    answers: collections.deque[tuple[Panoptic | None, np.ndarray | None]] = collections.deque()
-
-    def images(count: int) -> Iterator[np.ndarray]:
-        for image, truth, true_flow in itertools.islice(loaded, count):
-            answers.append((truth, true_flow))
-            yield image
-
-    for sequence in sequences:
-        has_flow = any(frame.flow for frame in sequence.frames)
-        results = predictor.results(
-            images(len(sequence.frames)), trackers, flow=has_flow, rate=rate
-        )
-        for frame, result in zip(sequence.frames, results):
-            yield Step(sequence, frame, *answers.popleft(), result)
+    flow = frame.flow() if frame.flow else None
+    return View(image, frame.read_label(image), flow, frame.read_coverage())
 
 
 def _side_by_side(frame: np.ndarray, results: list[Panoptic], labels: LabelSpace) -> np.ndarray:
     pictures = [overlay_at_width(frame, result, labels, _EXAMPLE_WIDTH) for result in results]
     return tile([resize_image(frame, pictures[0].shape[:2]), *pictures], columns=3)
+
+
+class _Tally:
+    """The counts of some scenes. The first variant is the model's own."""
+
+    def __init__(self, dataset: Dataset, labels: LabelSpace, variants: Iterable[Variant]) -> None:
+        self.scorers = {variant: Scorer(labels, dataset.protocol) for variant in variants}
+        self.examples: dict[str, np.ndarray] = {}
+        self.flow_errors = np.zeros(3)  # Sums of the model's error, zero flow's, and 1.
+
+    def merge(self, other: "_Tally") -> "_Tally":
+        for variant, scorer in self.scorers.items():
+            scorer.merge(other.scorers[variant])
+        self.examples |= other.examples
+        self.flow_errors += other.flow_errors
+        return self
+
+
+def _run_scene(
+    predictor: Predictor, cameras: list[Sequence], variants: list[Variant], rate: float
+) -> Iterator[tuple[Sequence, Frame, View, Result, list[Panoptic]]]:
+    """Each frame of each camera, with the prediction of each variant."""
+    moments = list(zip(*(camera.frames for camera in cameras), strict=True))
+    stitchers = [Stitcher(variant.stitching, rig_of(cameras)) for variant in variants]
+    waiting: collections.deque[list[View]] = collections.deque()
+
+    def images() -> Iterator[list[np.ndarray]]:
+        for views in thread_map(lambda frames: [*map(_read, frames)], moments):
+            waiting.append(views)
+            yield [view.image for view in views]
+
+    trackers, flow = [variant.tracker for variant in variants], any(m[0].flow for m in moments)
+    stream = predictor.rig_results(images(), trackers=trackers, flow=flow, rate=rate)
+    for frames, results in zip(moments, stream, strict=True):
+        predictions = [[result.tracked[name] for result in results] for name in trackers]
+        if len(cameras) > 1:
+            predictions = [stitcher.step(views) for stitcher, views in zip(stitchers, predictions)]
+        yield from zip(cameras, frames, waiting.popleft(), results, map(list, zip(*predictions)))
+
+
+def _variants(
+    predictor: Predictor, cameras: list[Sequence], stitching: str | None, others: Iterable[str]
+) -> dict[str, Variant]:
+    """By the name of its row. With other trackers come the other ways of stitching too."""
+    trackers, rig = list(dict.fromkeys([predictor.tracker, *others])), rig_of(cameras)
+    if len(cameras) == 1:
+        return {name: Variant(name) for name in trackers}
+    chosen = Stitcher(stitching, rig).method
+    variants = {name: Variant(name, chosen) for name in trackers}
+    for method in STITCHINGS if others else ():
+        if method != chosen and (rig or method != "projection"):
+            variants[f"{trackers[0]}, stitching: {method}"] = Variant(trackers[0], method)
+    return variants
 
 
 def evaluate(
@@ -100,49 +145,74 @@ def evaluate(
     split: Split,
     other_trackers: tuple[str, ...] = (),
     on_prediction: Callable[[str, str, Panoptic], None] | None = None,
+    stitching: str | None = None,
 ) -> Evaluation:
     """Runs every frame at the model's frame spacing, and scores the labelled ones.
 
-    `other_trackers` are scored beside the predictor's own. `on_prediction` gets each result that
-    the benchmark asks for. The scores are empty if no frame has a label.
+    Whole scenes are spread over the hosts and their devices, and every host gets all the scores,
+    which are empty if no frame has a label. `other_trackers` are scored beside the predictor's
+    own. `on_prediction` gets each result that the benchmark asks for, in order, from one device.
     """
     wanted_stride = max(1, predictor.saved.frame_step // dataset.spacing)
     sequences, stride = _at_stride(split.sequences, wanted_stride)
-    trackers = list(dict.fromkeys([predictor.tracker, *other_trackers]))
-    scorers = {name: Scorer(split.labels, dataset.protocol) for name in trackers}
-    labelled = [(s.name, frame.name) for s in sequences for frame in s.frames if frame.label]
-    shown = set(labelled[len(labelled) // _EXAMPLES // 2 :: -(-len(labelled) // _EXAMPLES) or 1])
-    examples, flow_errors = {}, []
+    scenes = by_scene(sequences)
+    named = _variants(predictor, scenes[0] if scenes else [], stitching, other_trackers)
+    variants = list(named.values())
+    labelled = [f"{s.name}/{frame.name}" for s in sequences for frame in s.frames if frame.label]
+    shown = labelled[len(labelled) // _EXAMPLES // 2 :: -(-len(labelled) // _EXAMPLES) or 1]
 
-    total = sum(len(sequence.frames) for sequence in sequences)
-    for step in tqdm(
-        _run(predictor, sequences, trackers, dataset.rate / stride), "evaluate", total, leave=False
-    ):
-        result, name = step.result, f"{step.sequence.name}/{step.frame.name}"
-        prediction = result.tracked[predictor.tracker]
-        with about(name):
-            if on_prediction and step.frame.scored:
-                on_prediction(step.sequence.name, step.frame.name, prediction)
-            if step.truth is None:
-                continue
-            for tracker, scorer in scorers.items():
-                scorer.update(step.truth, result.tracked[tracker], step.sequence.name)
-        if step.true_flow is not None and result.flow is not None and stride == 1:
-            errors = (result.flow - step.true_flow, step.true_flow)
-            flow_errors.append([np.linalg.norm(error, axis=-1).mean() for error in errors])
-        if (step.sequence.name, step.frame.name) in shown:
-            examples[name] = _side_by_side(result.frame, [step.truth, prediction], split.labels)
+    ours = scenes[jax.process_index() :: jax.process_count()]
+    devices = jax.local_devices()[: 1 if on_prediction else max(1, len(ours))]
+    total = sum(len(camera.frames) for cameras in ours for camera in cameras)
+    progress = tqdm(desc="evaluate", total=total, leave=False, disable=not hosts.is_lead())
+    stopped = threading.Event()
 
+    def work(number: int) -> _Tally:
+        tally, local = _Tally(dataset, split.labels, variants), predictor.on(devices[number])
+        share, rate = ours[number :: len(devices)], dataset.rate / stride
+        steps = (step for cameras in share for step in _run_scene(local, cameras, variants, rate))
+        for camera, frame, view, result, predictions in steps:
+            if stopped.is_set():
+                break
+            progress.update()
+            with about(name := f"{camera.name}/{frame.name}"):
+                if on_prediction and frame.scored:
+                    on_prediction(camera.name, frame.name, predictions[0])
+                if view.truth is None:
+                    continue
+                for scorer, prediction in zip(tally.scorers.values(), predictions):
+                    scorer.update(view.truth, prediction, camera.name, camera.scene, view.coverage)
+            if view.flow is not None and result.flow is not None and stride == 1:
+                errors = [
+                    np.linalg.norm(x, axis=-1).mean() for x in (result.flow - view.flow, view.flow)
+                ]
+                tally.flow_errors += [*errors, 1]
+            if name in shown:
+                pair = [view.truth, predictions[0]]
+                tally.examples[name] = _side_by_side(view.image, pair, split.labels)
+        return tally
+
+    with progress, ThreadPoolExecutor(len(devices)) as pool:
+        try:
+            local_tally = functools.reduce(_Tally.merge, pool.map(work, range(len(devices))))
+        finally:
+            stopped.set()
+    tally = functools.reduce(_Tally.merge, hosts.gather(local_tally))
     if not labelled:
         return Evaluation({}, {})
-    by_tracker = {name: scorer.result() for name, scorer in scorers.items()}
-    scores = dict(by_tracker[predictor.tracker])
+
+    results = {name: tally.scorers[variant].result() for name, variant in named.items()}
+    scores = dict(results[predictor.tracker])
     if dataset.protocol.windows:
         scores["frame_step"] = stride * dataset.spacing
         scores["trackers"] = {
-            name: {key: value for key, value in results.items() if key != "per_class"}
-            for name, results in by_tracker.items()
+            name: {key: value for key, value in row.items() if key != "per_class"}
+            for name, row in results.items()
         }
-    if flow_errors:
-        scores["flow_error"], scores["zero_flow_error"] = np.mean(flow_errors, 0).tolist()
-    return Evaluation(scores, examples)
+    if variants[0].stitching:
+        scores["stitching"] = variants[0].stitching
+    if tally.flow_errors[2]:
+        scores["flow_error"], scores["zero_flow_error"] = (
+            tally.flow_errors[:2] / tally.flow_errors[2]
+        ).tolist()
+    return Evaluation(scores, {name: tally.examples[name] for name in shown})

@@ -32,6 +32,7 @@ class SavedModel(NamedTuple):
     scenes: dict[str, int]  # and the generator's settings for that.
     data_checksum: str | None  # Of that data set's train split.
     trained_on: list[str]  # Every data set whose train split it has seen.
+    stretch: bool = False  # Whether frames become squares of `size`.
 
 
 def save_model(folder: pathlib.Path, model: SavedModel) -> None:

@@ -16,9 +16,11 @@ from vps_jax.model_files import SavedModel
 from vps_jax.models import build_model
 from vps_jax.models.base import SIZE_MULTIPLE, Model
 from vps_jax.models.variables import as_variables
+from vps_jax.ops.cameras import Calibration
 from vps_jax.ops.frames import pad_image, resize_image, resize_slots, scaled_size
 from vps_jax.structures import DEFAULT_RATE, OUTPUT_STRIDE, Detection, Panoptic, Size
 from vps_jax.tracking import TRACKERS, Tracker
+from vps_jax.tracking.cameras import Stitcher
 from vps_jax.weights.initial import open_model
 
 
@@ -67,6 +69,7 @@ class Predictor:
         tracker: str | None = None,
         size: int | None = None,
         precision: str = "auto",
+        device: Any = None,
     ) -> None:
         self.saved = saved
         self.labels = saved.labels
@@ -76,7 +79,8 @@ class Predictor:
             raise UserError(f"size must be from {SIZE_MULTIPLE} to {MAX_SIDE // 2}, not {size}.")
         self._model = build_model(saved.settings, saved.labels, precision)
         check_tracker(self.tracker, self._model)
-        self._variables = jax.device_put(as_variables(saved.weights), jax.local_devices()[0])
+        self._device = device or jax.local_devices()[0]
+        self._variables = jax.device_put(as_variables(saved.weights), self._device)
 
     def stream(
         self, frames: Iterable[np.ndarray], rate: float | None = None
@@ -87,6 +91,38 @@ class Predictor:
         """
         for result in self.results(frames, rate=rate):
             yield result.frame, result.tracked[self.tracker]
+
+    def stream_rig(
+        self,
+        moments: Iterable[Sequence[np.ndarray]],
+        rig: Sequence[Calibration] | None = None,
+        stitching: str | None = None,
+        rate: float | None = None,
+    ) -> Iterator[list[tuple[np.ndarray, Panoptic]]]:
+        """`stream` for synchronised cameras, which share their ids. A moment has a frame of each.
+
+        Without a `rig`, cameras go from left to right. `stitching` is projection, strips or none.
+        """
+        stitcher = Stitcher(stitching, rig)
+        for results in self.rig_results(moments, rate=rate):
+            views = [result.tracked[self.tracker] for result in results]
+            views = stitcher.step(views) if len(views) > 1 else views
+            yield [(result.frame, view) for result, view in zip(results, views)]
+
+    def rig_results(
+        self, moments: Iterable[Sequence[np.ndarray]], **options: Any
+    ) -> Iterator[list[Result]]:
+        """`results` for each camera, with ids of its own."""
+        inbox: list[np.ndarray] = []
+        streams: list[Iterator[Result]] = []
+        for frames in moments:
+            streams = streams or [self.results(_taking(inbox), **options) for _ in frames]
+            if len(frames) != len(streams):
+                raise UserError(
+                    f"a moment has {len(frames)} frames, and the first had {len(streams)}."
+                )
+            inbox[:] = frames
+            yield [next(stream) for stream in streams]
 
     def results(
         self,
@@ -103,7 +139,7 @@ class Predictor:
         seconds = np.float32(1 / (rate or getattr(frames, "rate", DEFAULT_RATE)))
         for frame in frames:
             size = _frame_size(frame)
-            extent = scaled_size(size, self.size)
+            extent = scaled_size(size, self.size, self.saved.stretch)
             padded = (_round_up(extent[0]), _round_up(extent[1]))
             started = size == last_size
             if not started:  # A change of size is a cut: tracks end, and ids go on counting.
@@ -111,7 +147,7 @@ class Predictor:
                 memory = jax.tree.map(self._zeros, memory)
                 for name, tracker in chosen.items():
                     state = tracker.start(like, states[name].next_id if name in states else 1)
-                    states[name] = jax.device_put(state, jax.local_devices()[0])
+                    states[name] = jax.device_put(state, self._device)
             last_size = size
 
             inputs = (
@@ -137,9 +173,14 @@ class Predictor:
                 None if field is None else field * np.divide(size, extent, dtype=np.float32),
             )
 
-    @staticmethod
-    def _zeros(like: jax.ShapeDtypeStruct) -> jax.Array:
-        return jax.device_put(np.zeros(like.shape, like.dtype), jax.local_devices()[0])
+    def on(self, device: Any) -> "Predictor":
+        """The same predictor on another device."""
+        if device == self._device:
+            return self
+        return Predictor(self.saved, self.tracker, self.size, self._model.dtype.name, device)
+
+    def _zeros(self, like: jax.ShapeDtypeStruct) -> jax.Array:
+        return jax.device_put(np.zeros(like.shape, like.dtype), self._device)
 
 
 def load(
@@ -153,6 +194,11 @@ def load(
     `tracker` and `size` replace the model's own. `things` names a checkpoint's thing classes.
     """
     return Predictor(open_model(model, things), tracker, size)
+
+
+def _taking(inbox: list[np.ndarray]) -> Iterator[np.ndarray]:
+    while True:
+        yield inbox.pop(0)
 
 
 def _round_up(side: int) -> int:

@@ -1,8 +1,9 @@
-"""The `predict` command: a video in, label maps, tracks and an overlay video out."""
+"""The `predict` command: videos in; label maps, tracks and an overlay video out."""
 
 import contextlib
 import itertools
 import pathlib
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
@@ -11,42 +12,79 @@ from tqdm import tqdm
 from vps_jax.errors import UserError
 from vps_jax.io.results import ResultWriter
 from vps_jax.io.video import Video, VideoWriter
+from vps_jax.ops.cameras import Calibration
+from vps_jax.panorama import panorama
 from vps_jax.parallel import read_ahead
 from vps_jax.predict import Predictor
 from vps_jax.structures import Panoptic
 from vps_jax.visualize import overlay
 
 
-def predict_video(
-    predictor: Predictor, video: Video, output: pathlib.Path, label_format: str
+def _moments(videos: Sequence[Video]) -> Iterator[tuple[np.ndarray, ...]]:
+    """A frame of each video at a time."""
+    for frames in itertools.zip_longest(*videos):
+        for video, frame in zip(videos, frames):
+            if frame is None:
+                raise UserError(f"{video.path} ends before the other videos do.")
+        yield frames
+
+
+def check_synchronised(videos: Sequence[Video]) -> None:
+    for first, second in itertools.combinations(videos, 2):
+        if first.length and second.length and first.length != second.length:
+            difference = f"{first.length} and {second.length} frames"
+        elif not (first.files or second.files) and abs(first.rate / second.rate - 1) > 0.02:
+            difference = f"{float(first.rate):g} and {float(second.rate):g} frames a second"
+        else:
+            continue
+        raise UserError(
+            f"{first.path} and {second.path} aren't synchronised: they have {difference}."
+        )
+
+
+def predict_videos(
+    predictor: Predictor,
+    videos: Sequence[Video],
+    output: pathlib.Path,
+    label_format: str = "coco",
+    rig: Sequence[Calibration] | None = None,
+    stitching: str | None = None,
 ) -> int:
-    """Returns the number of frames. Decoding and writing run beside the network.
+    """Returns the number of frames in each video. Decoding and writing run beside the network.
 
     Whatever ends the run, the files are valid for the frames that were done.
     """
-    stream = predictor.stream(read_ahead(video), float(video.rate))
+    rate = videos[0].rate
+    stream = predictor.stream_rig(read_ahead(_moments(videos)), rig, stitching, float(rate))
     first = next(stream)  # Input that fails at once leaves no output behind.
-    results = ResultWriter(output, predictor.labels, label_format)
-    movie = VideoWriter(output / "overlay.mp4", video.rate)
+    folders = [output / f"camera{i}" for i in range(len(videos))] if videos[1:] else [output]
 
-    def write_labels(panoptic: Panoptic) -> None:
-        results.write(panoptic, video.files[results.count].name if video.files else None)
+    def write_labels(views: list[tuple[np.ndarray, Panoptic]]) -> None:
+        for writer, video, (_, panoptic) in zip(writers, videos, views):
+            writer.write(panoptic, video.files[writer.count].name if video.files else None)
 
-    def write_picture(frame: np.ndarray, panoptic: Panoptic) -> None:
-        movie.write(overlay(frame, panoptic, predictor.labels))
+    def write_picture(views: list[tuple[np.ndarray, Panoptic]]) -> None:
+        movie.write(panorama([overlay(*view, predictor.labels) for view in views], rig))
 
-    writing: list[Future[None]] = []
-    try:
-        with contextlib.closing(results), contextlib.closing(movie), ThreadPoolExecutor(2) as pool:
-            for frame, panoptic in tqdm(itertools.chain([first], stream), "predict", video.length):
+    with contextlib.ExitStack() as files:
+        writers = [
+            files.enter_context(
+                contextlib.closing(ResultWriter(folder, predictor.labels, label_format))
+            )
+            for folder in folders
+        ]
+        movie = files.enter_context(contextlib.closing(VideoWriter(output / "overlay.mp4", rate)))
+        writing: list[Future[None]] = []
+        try:
+            with ThreadPoolExecutor(2) as pool:
+                for views in tqdm(itertools.chain([first], stream), "predict", videos[0].length):
+                    for write in writing:
+                        write.result()
+                    writing = [pool.submit(write, views) for write in (write_labels, write_picture)]
                 for write in writing:
                     write.result()
-                writing = [
-                    pool.submit(write_labels, panoptic),
-                    pool.submit(write_picture, frame, panoptic),
-                ]
-            for write in writing:
-                write.result()
-    except UserError as error:
-        raise UserError(f"{error} The first {results.count} frames are in {output}.") from None
-    return results.count
+        except UserError as error:
+            raise UserError(
+                f"{error} The first {writers[-1].count} frames are in {output}."
+            ) from None
+    return writers[0].count

@@ -9,7 +9,9 @@ from vps_jax.io.files import check_unused
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    flags.add(parser, "model", "dataset source data_dir split tracker size things output json")
+    flags.add(
+        parser, "model", "dataset source data_dir split tracker stitching size things output json"
+    )
 
 
 def run(args: Namespace) -> None:
@@ -34,8 +36,12 @@ def run(args: Namespace) -> None:
             "For a test split, --output alone writes the submission."
         )
     submission = output and SUBMISSIONS[dataset.submission](output, split.labels, args.split)
+    if submission:
+        submission.begin(split.sequences, args.details)
     write = submission.write if submission else None
-    scores = evaluation.evaluate(predictor, dataset, split, on_prediction=write).scores
+    scores = evaluation.evaluate(
+        predictor, dataset, split, on_prediction=write, stitching=args.stitching
+    ).scores
     if labelled:
         show_scores({"dataset": dataset.name, "split": args.split, **scores}, args.json)
     if submission:

@@ -16,6 +16,10 @@ _FLAGS: dict[str, dict] = {
     "truth": {"metavar": "PATH[,PATH]", "default": "", "help": "folders or zips with the labels"},
     "predictions": {"metavar": "DIR", "help": "a folder or zip of prediction files"},
     "tracker": {"metavar": "NAME", "help": "a tracker's name; see docs/tracking.md"},
+    "stitching": {
+        "choices": ("projection", "strips", "none"),
+        "help": "how cameras share ids (default: projection if calibrated, or else strips)",
+    },
     "size": {
         "type": int,
         "metavar": "PIXELS",

@@ -52,3 +52,22 @@ _MASK2FORMER_DEMO = {
     "stages.train.steps": 4000,
     "stages.train.learning_rate": 2.5e-3,
 }
+
+
+def mask2former_on_waymo(variant: str = "") -> ConfigDict:
+    """The report's model and data. Its `demo` and `smoke` forms have a generated rig."""
+    config = mask2former(variant)
+    if variant:
+        side = config.data.synthetic.height
+        config.data.synthetic.cameras = 3 if variant == "smoke" else 5
+    else:
+        side = 1024
+        config.init_from = "facebook/mask2former-swin-large-coco-instance"
+        config.model.backbone = "swin_large"
+        config.model.query_decoder.queries = 200
+        config.data.update(name="waymo", frame_step=2)
+    if variant == "demo":
+        side = 160
+        config.data.synthetic.update(train_scenes=200, val_scenes=12)
+    config.data.update(size=side, stretch=True, crop=(side, side), scale=(1.0, 1.0))
+    return config

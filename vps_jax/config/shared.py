@@ -18,9 +18,10 @@ def stage(learning_rate: float, video: bool, frozen: tuple[str, ...] = (), **len
 
 
 def synthetic_scenes() -> dict:
-    """How much `synthetic` generates. Frames are twice as wide as high."""
+    """How much `synthetic` generates. Frames are 2:1, or 3:2 from a rig."""
     return {
         "height": 128,
+        "cameras": 1,
         "train_scenes": 300,
         "train_frames": 4,
         "val_scenes": 16,
@@ -59,6 +60,7 @@ def shared() -> dict:
             "source": "",  # Folders or zips, with commas between.
             "dir": "",  # Where prepared data is kept; TFDS's own folder by default.
             "size": 1024,  # Frames are scaled to this short side, in training and after it.
+            "stretch": False,  # Whether they become squares of that side.
             "crop": (1024, 2048),
             "scale": (0.5, 2.0),
             "focus": 0.0,  # The share of crops that are placed over an object.

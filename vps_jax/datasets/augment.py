@@ -26,7 +26,7 @@ class Augmentation(NamedTuple):
         low, high = data.scale
         scale = rng.choice(np.linspace(low, high, 1 + round(abs(high - low) / 0.1)))
         window, size, corner = [], [], []
-        sizes = zip(source, scaled_size(source, data.size * scale), data.crop)
+        sizes = zip(source, scaled_size(source, data.size * scale, data.stretch), data.crop)
         for axis, (side, scaled, crop) in enumerate(sizes):
             seen = min(scaled, crop)
             span = max(1, round(seen * side / scaled))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -10,9 +11,10 @@ import numpy as np
 
 from vps_jax.config.shared import synthetic_scenes
 from vps_jax.errors import UserError, name_some
-from vps_jax.io.files import File, FileTree
+from vps_jax.io.files import File, FileTree, split_paths
 from vps_jax.io.images import decode_image
 from vps_jax.metrics.scorer import Protocol
+from vps_jax.ops.cameras import Calibration
 from vps_jax.structures import DEFAULT_RATE, LabelSpace, Panoptic
 
 SPLITS = ("train", "val", "test")
@@ -26,6 +28,7 @@ class Frame:
     label_files: tuple[File, ...] = ()  # What `label` reads.
     withheld: bool = False  # The benchmark scores this frame, and keeps its label to itself.
     flow: Callable[[], np.ndarray] | None = None  # [H, W, 2] (dy, dx) to the frame before.
+    coverage: Callable[[], np.ndarray] | None = None  # [H, W] uint8: cameras that see each pixel.
 
     @property
     def scored(self) -> bool:
@@ -34,6 +37,9 @@ class Frame:
     def read_image(self) -> np.ndarray:
         assert self.image is not None, "call require_images first"
         return self.image.decode(decode_image)
+
+    def read_coverage(self) -> np.ndarray | None:
+        return self.coverage() if self.coverage else None
 
     def read_label(self, image: np.ndarray) -> Panoptic | None:
         """The label, checked against the size of its `image`."""
@@ -65,15 +71,26 @@ class Sequence(NamedTuple):
 
     name: str
     frames: list[Frame]
+    # Cameras of one recording share a scene, and then their frame times and track ids too.
+    # A split lists them together, from left to right.
+    scene: str = ""
+    calibration: Calibration | None = None
+
+
+def by_scene(sequences: Iterable[Sequence]) -> list[list[Sequence]]:
+    """The cameras of each recording."""
+    return [list(group) for _, group in itertools.groupby(sequences, lambda s: s.scene or s.name)]
+
+
+def rig_of(cameras: list[Sequence]) -> list[Calibration] | None:
+    return [camera.calibration for camera in cameras if camera.calibration] or None
 
 
 class Source:
     """Where a data set comes from: folders and zips, or the generator's settings."""
 
     def __init__(self, paths: str = "", scenes: Mapping[str, int] | None = None) -> None:
-        # Commas separate paths, unless the whole text is one.
-        parts = [paths] if os.path.exists(os.path.expanduser(paths)) else paths.split(",")
-        self.paths = [os.path.abspath(os.path.expanduser(p.strip())) for p in parts if p.strip()]
+        self.paths = [os.path.abspath(os.path.expanduser(path)) for path in split_paths(paths)]
         self.scenes = dict(scenes or synthetic_scenes())
 
     @functools.cached_property

@@ -61,6 +61,7 @@ class FrameBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
             "image": tfds.features.Text(),  # The source file's bytes, or empty if
             "image_in": tfds.features.Text(),  # this 'SPLIT/NUMBER' record has them: clips overlap.
             "slots": tfds.features.Text(),  # A grey PNG. Empty, like the table, without a label.
+            "coverage": tfds.features.Text(),  # A grey PNG, or empty.
             "classes": table,
             "track_ids": table,
         }
@@ -122,6 +123,7 @@ class FrameBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
             "frame": frame.name,
             "image": content,
             "slots": encode_image(label.slots) if label else b"",
+            "coverage": encode_image(frame.coverage()) if frame.coverage else b"",
             "classes": label.classes if label else np.zeros(0, np.int32),
             "track_ids": label.track_ids if label else np.zeros(0, np.int32),
         }

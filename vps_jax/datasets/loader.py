@@ -8,7 +8,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from vps_jax.datasets.augment import Augmentation
-from vps_jax.datasets.base import Frame, Sequence
+from vps_jax.datasets.base import Frame, Sequence, by_scene
 from vps_jax.structures import VOID, Clip, ClipSpec, Panoptic
 
 NUM_SLOTS = 256  # Of a training clip. Past that, its smallest segments become void.
@@ -20,10 +20,14 @@ def count_labelled(sequences: list[Sequence]) -> int:
 
 
 def hold_out(sequences: list[Sequence], share: float) -> tuple[list[Sequence], list[Sequence]]:
-    """Splits off about `share` of the labelled frames, as the ends of evenly spread sequences."""
-    train, held, owed = [], [], 1e-6
-    clip_length = min(_HELD_CLIP_FRAMES, max(1, int(share * count_labelled(sequences))))
-    for sequence in sequences:
+    """Splits off about `share` of the labelled frames, as the ends of evenly spread scenes."""
+    train: list[Sequence] = []
+    held: list[Sequence] = []
+    scenes, owed = by_scene(sequences), 1e-6
+    moments = count_labelled([cameras[0] for cameras in scenes])
+    clip_length = min(_HELD_CLIP_FRAMES, max(1, int(share * moments)))
+    for cameras in scenes:
+        sequence = cameras[0]
         labelled = [index for index, frame in enumerate(sequence.frames) if frame.label]
         owed += share * len(labelled)
         count = min(int(owed), len(labelled))
@@ -31,9 +35,9 @@ def hold_out(sequences: list[Sequence], share: float) -> tuple[list[Sequence], l
         if labelled and count >= min(clip_length, len(labelled)):
             owed -= count
             cut = labelled[-count - 1] + 1 if count < len(labelled) else 0
-            held.append(sequence._replace(frames=sequence.frames[cut:]))
+            held += [camera._replace(frames=camera.frames[cut:]) for camera in cameras]
         if cut:
-            train.append(sequence._replace(frames=sequence.frames[:cut]))
+            train += [camera._replace(frames=camera.frames[:cut]) for camera in cameras]
     return train, held
 
 

@@ -22,12 +22,13 @@ from vps_jax.datasets.base import SPLITS, Dataset, Frame, Sequence, Source, Spli
 from vps_jax.errors import UserError
 from vps_jax.io.files import File
 from vps_jax.io.images import decode_values
+from vps_jax.ops.cameras import Calibration
 from vps_jax.structures import LabelSpace, Panoptic
 
 FORMAT_VERSION = "1.0.0"
 _LAST_FILE = "dataset_info.json"  # A copy without it isn't whole.
 # Raise this when a reader or the generator gives other content for the same source.
-_READER_REVISION = 2
+_READER_REVISION = 3
 
 
 class Prepared:
@@ -48,14 +49,17 @@ class Prepared:
             reason = self.metadata["left_out"].get(split, self.dataset.download)
             raise UserError(f"{self.path} has no {split} split. {reason}")
         sequences, numbers = [], itertools.count()
-        for sequence, entries in self.metadata["index"][split]:
+        for sequence, entries, scene, calibration in self.metadata["index"][split]:
             frames = []
-            for (name, labelled, withheld), number in zip(entries, numbers):
+            for (name, labelled, withheld, covered), number in zip(entries, numbers):
                 read_image = functools.partial(self._image, split, number)
                 read_label = functools.partial(self._label, split, number) if labelled else None
                 file = File(f"{self.path}: {split}/{sequence}/{name}", read_image)
-                frames.append(Frame(name, file, read_label, withheld=withheld))
-            sequences.append(Sequence(sequence, frames))
+                coverage = functools.partial(self._coverage, split, number) if covered else None
+                frames.append(Frame(name, file, read_label, withheld=withheld, coverage=coverage))
+            sequences.append(
+                Sequence(sequence, frames, scene, calibration and Calibration.of(*calibration))
+            )
         return Split(self.labels, sequences)
 
     def _image(self, split: str, number: int) -> bytes:
@@ -64,6 +68,9 @@ class Prepared:
             split, _, other = record["image_in"].decode().partition("/")
             record = self._record(split, int(other))
         return record["image"]
+
+    def _coverage(self, split: str, number: int) -> np.ndarray:
+        return decode_values(self._record(split, number)["coverage"])
 
     def _label(self, split: str, number: int) -> Panoptic:
         record = self._record(split, number)
@@ -122,7 +129,7 @@ def _build(dataset: Dataset, data_dir: str, fingerprint: str, **contents: Any) -
 
 def _frame_files(splits: Mapping[str, list[Sequence]]) -> Iterator[tuple[str, str, list[File]]]:
     for split, sequences in splits.items():
-        for name, frames in sequences:
+        for name, frames, *_ in sequences:
             for frame in frames:
                 files = [file for file in (frame.image, *frame.label_files) if file]
                 yield split, f"{name}/{frame.name}", files
@@ -177,12 +184,21 @@ def prepare(
     dataset: Dataset, source: Source, data_dir: str = "", required: Collection[str] = ()
 ) -> Prepared:
     """The copy of `source` as it is now, built first if there is none."""
+    pointer = _pointer(dataset, data_dir)
+    listing = f"{_READER_REVISION} {source.files.digest()}"
+    # Reading Waymo's index takes a pass over every file, so an untouched source is spared that.
+    last = json.loads(pointer.read_text()) if pointer.exists() else {}
+    if last.get("listing") == listing and _is_whole(dataset, data_dir, last["fingerprint"]):
+        copy = Prepared(dataset, _builder(dataset, data_dir, last["fingerprint"]))
+        if {*required} <= copy.metadata["index"].keys():
+            return copy
+
     (splits, left_out), labels = check_source(dataset, source, required), dataset.labels(source)
     fingerprint = _fingerprint(splits, labels, None if dataset.download else source.scenes)
     index = {
         split: [
-            (sequence.name, [(f.name, bool(f.label), f.withheld) for f in sequence.frames])
-            for sequence in sequences
+            (name, [(f.name, bool(f.label), f.withheld, bool(f.coverage)) for f in frames], *camera)
+            for name, frames, *camera in sequences
         ]
         for split, sequences in splits.items()
     }
@@ -192,12 +208,10 @@ def prepare(
     if dataset.download:
         used = (file for _, _, files in _frame_files(splits) for file in files)
         stamps = source.files.stamps_on_disk(used)
-        latest = json.dumps({"fingerprint": fingerprint, "sources": source.paths, "files": stamps})
-        pointer = _pointer(dataset, data_dir)
-        if not pointer.exists() or pointer.read_text() != latest:
-            partial = pointer.with_suffix(".partial")
-            partial.write_text(latest)
-            partial.replace(pointer)
+        latest = {"fingerprint": fingerprint, "sources": source.paths, "files": stamps}
+        partial = pointer.with_suffix(f".{os.getpid()}.partial")
+        partial.write_text(json.dumps(latest | {"listing": listing}))
+        partial.replace(pointer)
     return Prepared(dataset, _builder(dataset, data_dir, fingerprint))
 
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from vps_jax.datasets.base import Sequence
 from vps_jax.errors import UserError
 from vps_jax.io import label_files
 from vps_jax.io.files import write_atomically
-from vps_jax.structures import VOID, LabelSpace, Panoptic
+from vps_jax.structures import VOID, Panoptic
 
 
 class StepSubmission:
@@ -19,6 +20,11 @@ class StepSubmission:
 
     def __init__(self, folder: pathlib.Path, labels: LabelSpace, split: str) -> None:
         self.folder, self.labels, self.split = folder, labels, split
+
+    def begin(self, sequences: list[Sequence], details: str | None) -> None:
+        """Learns which frames will come. `details` is a JSON file that describes the entry."""
+        if details:
+            raise UserError("--details is for Waymo's submissions, and this isn't one.")
 
     def write(self, sequence: str, frame: str, panoptic: Panoptic) -> None:
         self._save(f"{sequence}/{frame}.png", label_files.encode_step(panoptic))

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import hashlib
 import io
 import json
 import os
@@ -115,6 +116,13 @@ class FileTree:
                     )
         return found
 
+    def digest(self) -> str:
+        """Changes when a file is added, removed or edited."""
+        return hashlib.sha256(repr(sorted(self._stamps.items())).encode()).hexdigest()
+
+    def is_on_disk(self, file: File) -> bool:
+        return file.path in self._stamps
+
     def one(self, pattern: str) -> File | None:
         """The file whose path ends in `pattern`, which has no group."""
         return self.find(pattern).get(())
@@ -178,6 +186,13 @@ def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
         return archive.read(member)
     except _ZIP_ERRORS as error:
         raise UserError(f"can't be unpacked ({error}). Download the zip again.") from None
+
+
+def split_paths(text: str) -> list[str]:
+    """Commas separate paths, unless the whole text is one."""
+    if os.path.exists(os.path.expanduser(text)):
+        return [text]
+    return [part.strip() for part in text.split(",") if part.strip()]
 
 
 def local_path(path: PathLike) -> pathlib.Path:

@@ -18,6 +18,7 @@ class Overlaps(NamedTuple):
     truth: np.ndarray  # [N] int64 keys; see `class_of` and `id_of`.
     prediction: np.ndarray  # [N] int64 keys
     area: np.ndarray  # [N] float64 pixels
+    weighted: np.ndarray  # [N] the same, with each pixel shared among the cameras that see it.
 
 
 VOID_KEY = VOID << 32
@@ -36,22 +37,39 @@ def _keys(panoptic: Panoptic) -> np.ndarray:
     return np.where(classes == VOID, VOID_KEY, classes << 32 | np.asarray(panoptic.track_ids))
 
 
-def count_overlaps(truth: Panoptic, prediction: Panoptic) -> Overlaps:
-    """The table is fed runs of pixels, not pixels: far fewer, and one shape for any frame size."""
+def count_overlaps(
+    truth: Panoptic, prediction: Panoptic, coverage: np.ndarray | None = None
+) -> Overlaps:
+    """`coverage` is [H, W]: the number of cameras that see each pixel."""
     maps = np.asarray(truth.slots), np.asarray(prediction.slots)
     if maps[0].shape != maps[1].shape:
         true_size, size = (f"{slots.shape[1]}×{slots.shape[0]}" for slots in maps)
         raise UserError(f"the prediction is {size} pixels, and the truth {true_size}.")
-    starts, lengths = find_runs(*maps)
-    runs = np.zeros((3, -(-len(starts) // _RUNS_A_CALL) * _RUNS_A_CALL), np.int32)
-    runs[:, : len(starts)] = maps[0].ravel()[starts], maps[1].ravel()[starts], lengths
-    side = max(256, 1 << (max(len(truth.classes), len(prediction.classes)) - 1).bit_length())
-    table = np.zeros((len(truth.classes), len(prediction.classes)), np.int64)
+    if coverage is not None and (coverage.shape != maps[0].shape or coverage.min() < 1):
+        raise UserError("the coverage map must have the truth's size, and be 1 or more everywhere.")
+    starts, lengths = find_runs(*maps, *([] if coverage is None else [coverage]))
+    runs = np.stack([maps[0].ravel()[starts], maps[1].ravel()[starts], lengths])
+    shape = len(truth.classes), len(prediction.classes)
+    if coverage is None:
+        tables = {1: _count_runs(runs, shape)}
+    else:
+        cameras = coverage.ravel()[starts]
+        tables = {n: _count_runs(runs[:, cameras == n], shape) for n in np.unique(cameras).tolist()}
+    area, weighted = np.sum([*tables.values()], 0), np.sum([x / n for n, x in tables.items()], 0)
+    pairs = row, column = np.nonzero(area)
+    return Overlaps(_keys(truth)[row], _keys(prediction)[column], area[pairs], weighted[pairs])
+
+
+def _count_runs(runs: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """The table is fed [3, N] runs, not pixels: far fewer, and one shape for any frame size."""
+    runs = np.pad(runs.astype(np.int32), ((0, 0), (0, -runs.shape[1] % _RUNS_A_CALL)))
+    side = max(256, 1 << (max(shape) - 1).bit_length())
+    table = np.zeros(shape)
     for rows, columns, weights in np.split(runs, runs.shape[1] // _RUNS_A_CALL, axis=1):
-        counts = np.asarray(overlap_table(rows, columns, (side, side), weights))
-        table += counts[: table.shape[0], : table.shape[1]]
-    row, column = np.nonzero(table)
-    return Overlaps(_keys(truth)[row], _keys(prediction)[column], table[row, column].astype(float))
+        table += np.asarray(overlap_table(rows, columns, (side, side), weights))[
+            : shape[0], : shape[1]
+        ]
+    return table
 
 
 def mean_or_none(values: Any) -> float | None:
@@ -72,17 +90,28 @@ class Metric:
     def __init__(self, labels: LabelSpace) -> None:
         self.labels = labels
 
-    def update(self, truth: Panoptic, prediction: Panoptic, sequence: Hashable = 0) -> None:
-        """Adds a frame. Give each sequence's frames in order; track ids hold within one."""
-        self.add(count_overlaps(truth, prediction), sequence)
+    def update(
+        self,
+        truth: Panoptic,
+        prediction: Panoptic,
+        sequence: Hashable = 0,
+        scene: str = "",
+        coverage: np.ndarray | None = None,
+    ) -> None:
+        """Adds a frame. Give each sequence's frames in order.
 
-    def add(self, overlaps: Overlaps, sequence: Hashable) -> None:
+        Track ids hold within a sequence or, for STQ, within all the cameras of a `scene`. STQ
+        weighs each pixel by 1 / `coverage`, the [H, W] number of cameras that see it.
+        """
+        self.add(count_overlaps(truth, prediction, coverage), sequence, scene)
+
+    def add(self, overlaps: Overlaps, sequence: Hashable, scene: str = "") -> None:
         for keys in overlaps.truth, overlaps.prediction:
             classes = class_of(keys)
             unknown = classes[((classes < 0) | (classes >= len(self.labels))) & (classes != VOID)]
             if unknown.size:
                 raise UserError(f"class {unknown[0]} isn't among the {len(self.labels)} classes.")
-        self._add(overlaps, sequence)
+        self._add(overlaps, sequence, scene)
 
     def merge(self, other: Self) -> Self:
         """Adds the counts of a metric that saw other sequences, and returns this one."""
@@ -95,7 +124,7 @@ class Metric:
         """Fractions from 0 to 1, and None for what the data doesn't define."""
         raise NotImplementedError
 
-    def _add(self, overlaps: Overlaps, sequence: Hashable) -> None:
+    def _add(self, overlaps: Overlaps, sequence: Hashable, scene: str) -> None:
         raise NotImplementedError
 
     def _merge(self, other: Self) -> None:

@@ -25,24 +25,32 @@ class Scorer(Metric):
         super().__init__(labels)
         self.protocol = protocol
         self.frames = 0
+        self._across_cameras = False
         self._metrics: tuple[Metric, ...] = (
             VPQ(labels, protocol.windows or (1,), ids_span_classes),
             STQ(labels) if protocol.windows else MeanIoU(labels),
         )
 
-    def _add(self, overlaps: Overlaps, sequence: Hashable) -> None:
+    def _add(self, overlaps: Overlaps, sequence: Hashable, scene: str) -> None:
         self.frames += 1
+        self._across_cameras |= bool(scene)
         for metric in self._metrics:
-            metric._add(overlaps, sequence)
+            metric._add(overlaps, sequence, scene)
 
     def _merge(self, other: Self) -> None:
         for ours, theirs in zip(self._metrics, other._metrics):
             ours.merge(theirs)
         self.frames += other.frames
+        self._across_cameras |= other._across_cameras
 
     def result(self) -> dict[str, Any]:
         def applicable(scores: dict[str, Any]) -> dict[str, Any]:
-            return {k: v for k, v in scores.items() if self.protocol.windows or "vpq" not in k}
+            names = {"stq": "wstq", "aq": "waq"} if self._across_cameras else {}
+            return {
+                names.get(k, k): v
+                for k, v in scores.items()
+                if self.protocol.windows or "vpq" not in k
+            }
 
         panoptic, semantic = (metric.result() for metric in self._metrics)
         per_class = {

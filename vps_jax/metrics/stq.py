@@ -19,11 +19,11 @@ class MeanIoU(Metric):
         self.void_is_a_class = void_is_a_class
         self._confusion = np.zeros((len(labels) + 1,) * 2)  # Truth by prediction; void is last.
 
-    def _add(self, overlaps: Overlaps, sequence: Hashable) -> None:
+    def _add(self, overlaps: Overlaps, sequence: Hashable, scene: str) -> None:
         known = class_of(overlaps.truth) != VOID
         predicted = np.minimum(class_of(overlaps.prediction[known]), len(self.labels))
         np.add.at(
-            self._confusion, (class_of(overlaps.truth[known]), predicted), overlaps.area[known]
+            self._confusion, (class_of(overlaps.truth[known]), predicted), overlaps.weighted[known]
         )
 
     def _merge(self, other: Self) -> None:
@@ -48,13 +48,15 @@ class STQ(MeanIoU):
         # Pixels by sequence and by (true, predicted) tube. VOID_KEY stands for no tube.
         self._pairs: dict[Hashable, dict[tuple[int, int], float]] = {}
 
-    def _add(self, overlaps: Overlaps, sequence: Hashable) -> None:
-        super()._add(overlaps, sequence)
+    def _add(self, overlaps: Overlaps, sequence: Hashable, scene: str) -> None:
+        super()._add(overlaps, sequence, scene)
         true_thing, thing = (self.labels.thing_table[class_of(keys)] for keys in overlaps[:2])
         kept = (true_thing | thing) & ~(true_thing & (id_of(overlaps.truth) == 0))
         truth = np.where(true_thing, overlaps.truth, VOID_KEY)[kept].tolist()
         prediction = np.where(thing, overlaps.prediction, VOID_KEY)[kept].tolist()
-        self._count(sequence, zip(zip(truth, prediction), overlaps.area[kept].tolist()))
+        self._count(
+            scene or sequence, zip(zip(truth, prediction), overlaps.weighted[kept].tolist())
+        )
 
     def _count(self, sequence: Hashable, areas: Any) -> None:
         pairs = self._pairs.setdefault(sequence, collections.defaultdict(float))

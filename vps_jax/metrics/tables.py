@@ -14,6 +14,8 @@ _TITLES = {
     "rq": "RQ",
     "stq": "STQ",
     "aq": "AQ",
+    "wstq": "wSTQ",
+    "waq": "wAQ",
     "miou": "mIoU",
     "iou": "IoU",
 }
@@ -64,6 +66,8 @@ def describe_method(scores: Mapping[str, Any]) -> str:
     text = f"Percent, over {scores['frames']} labelled frames. Protocol: {scores['protocol']}."
     if "frame_step" in scores:
         text += f" The model saw frames {scores['frame_step']} apart."
+    if "stitching" in scores:
+        text += f" Stitching of cameras: {scores['stitching']}."
     if "flow_error" in scores:
         text += (
             f" Flow end-point error: {scores['flow_error']:.2f} px, against "

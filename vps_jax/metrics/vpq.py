@@ -33,7 +33,7 @@ class VPQ(Metric):
         self._counts = {window: np.zeros((4, len(labels))) for window in {1, *windows}}
         self._recent: dict[Hashable, collections.deque[Overlaps]] = {}
 
-    def _add(self, overlaps: Overlaps, sequence: Hashable) -> None:
+    def _add(self, overlaps: Overlaps, sequence: Hashable, scene: str) -> None:
         recent = self._recent.setdefault(sequence, collections.deque(maxlen=max(self.windows) - 1))
         frames = [*recent, overlaps]
         recent.append(overlaps)

@@ -9,8 +9,13 @@ PADDING_COLOR = (124, 116, 104)  # ImageNet's mean, which is 0 to the network.
 MAX_ASPECT = 4
 
 
-def scaled_size(size: Size, short_side: float) -> Size:
-    """`size` with that short side. A frame longer than MAX_ASPECT to 1 comes out smaller."""
+def scaled_size(size: Size, short_side: float, stretch: bool = False) -> Size:
+    """`size` with that short side. A frame longer than MAX_ASPECT to 1 comes out smaller.
+
+    With `stretch` it is a square of that side.
+    """
+    if stretch:
+        return round(short_side), round(short_side)
     scale = short_side / max(min(size), max(size) / MAX_ASPECT)
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 

@@ -5,6 +5,7 @@ import itertools
 import json
 import pathlib
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -14,7 +15,7 @@ from tqdm import tqdm
 
 from vps_jax.checkpoints import Checkpoints, latest_step
 from vps_jax.datasets import loader
-from vps_jax.datasets.base import Split
+from vps_jax.datasets.base import Split, by_scene, rig_of
 from vps_jax.errors import UserError, about
 from vps_jax.evaluate import evaluate
 from vps_jax.io.files import write_atomically
@@ -24,6 +25,7 @@ from vps_jax.model_files import SavedModel, load_model, save_model
 from vps_jax.models import build_model
 from vps_jax.models.variables import Weights, matches, weight_shapes
 from vps_jax.optimizer import make_optimizer, schedule
+from vps_jax.panorama import panorama
 from vps_jax.predict import Predictor, check_tracker
 from vps_jax.report import render_report
 from vps_jax.sharding import Layout
@@ -178,6 +180,7 @@ class Trainer:
             labels=self.plan.labels,
             settings=config.model,
             size=config.data.size,
+            stretch=config.data.stretch,
             frame_step=config.data.frame_step,
             fill_void=dataset.protocol.fill_void,
             tracker="iou" if untrained else config.tracker,
@@ -193,7 +196,8 @@ class Trainer:
     def _validate(self, stage: Stage) -> None:
         evaluation = evaluate(self._predictor(), stage.dataset, stage.held_out)
         scores = {
-            key: evaluation.scores.get(key) for key in ("pq", "vpq", "vpq_things", "stq", "miou")
+            key: evaluation.scores.get(key)
+            for key in ("pq", "vpq", "vpq_things", "stq", "wstq", "miou")
         }
         values = {f"validation/{key}": value for key, value in scores.items() if value is not None}
         self.log.scalars(stage.name, self.step, values)
@@ -223,11 +227,18 @@ class Trainer:
 
 
 def _write_preview(predictor: Predictor, split: Split, path: pathlib.Path) -> None:
-    """An overlay video of the split's longest sequences."""
-    sequences = sorted(split.sequences, key=lambda sequence: -len(sequence.frames))
-    streams = (predictor.stream(frame.read_image() for frame in s.frames) for s in sequences)
+    """An overlay video of the split's longest scenes."""
+
+    def pictures() -> Iterator[np.ndarray]:
+        for cameras in sorted(by_scene(split.sequences), key=lambda scene: -len(scene[0].frames)):
+            rig, moments = rig_of(cameras), zip(*(camera.frames for camera in cameras))
+            images = ([frame.read_image() for frame in frames] for frames in moments)
+            width = _PREVIEW_WIDTH // min(2, len(cameras))
+            for views in predictor.stream_rig(images, rig):
+                yield panorama(
+                    [overlay_at_width(*view, split.labels, width) for view in views], rig
+                )
+
     with contextlib.closing(VideoWriter(path)) as movie:
-        for frame, panoptic in itertools.islice(
-            itertools.chain.from_iterable(streams), _PREVIEW_FRAMES
-        ):
-            movie.write(overlay_at_width(frame, panoptic, split.labels, _PREVIEW_WIDTH))
+        for picture in itertools.islice(pictures(), _PREVIEW_FRAMES):
+            movie.write(picture)

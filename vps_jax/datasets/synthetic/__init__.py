@@ -1,13 +1,19 @@
 """Generated street scenes, with exact labels and flow."""
 
 import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 
 from vps_jax.datasets.base import SPLITS, Dataset, Frame, Sequence, Source
 from vps_jax.datasets.synthetic.render import Rendering, render
+from vps_jax.datasets.synthetic.rig import Mount, make_rig
 from vps_jax.datasets.synthetic.street import LABELS, Street
 from vps_jax.io.files import File
 from vps_jax.io.images import encode_image
 from vps_jax.metrics.scorer import Protocol
+from vps_jax.ops.cameras import coverage
 
 
 @functools.lru_cache(maxsize=8)
@@ -15,25 +21,49 @@ def _street(split: str, number: int) -> Street:
     return Street(seed=(SPLITS.index(split), number))
 
 
-@functools.lru_cache(maxsize=16)  # A frame's image, label and flow come from one rendering.
-def _rendering(split: str, number: int, time: int, height: int) -> Rendering:
+@functools.lru_cache(maxsize=64)  # A frame's image, label and flow come from one rendering.
+def _rendering(split: str, number: int, time: int, mount: Mount) -> Rendering:
     street = _street(split, number)
-    return render(street.shapes, street.camera, time, (height, 2 * height), street.light)
+    camera = functools.partial(mount.on, street.camera)
+    return render(street.shapes, camera, time, mount.size, street.light)
 
 
-def _frame(split: str, number: int, time: int, height: int) -> Frame:
-    rendering = functools.partial(_rendering, split, number, time, height)
-    image = File(f"{split}/{number}/{time}", lambda: encode_image(rendering().image), 4 * height**2)
-    flow = (lambda: rendering().flow) if time else None
-    return Frame(f"{time:06}", image, lambda: rendering().panoptic, flow=flow)
+def _sequence(split: str, number: int, length: int, rig: tuple[Mount, ...], index: int) -> Sequence:
+    scene, mount, frames = f"{number:04}", rig[index], []
+    name = scene if len(rig) == 1 else f"{scene}-camera{index}"
+    covered = functools.partial(_coverage, rig, index) if len(rig) > 1 else None
+    for time in range(length):
+        drawn = functools.partial(_rendering, split, number, time, mount)
+        image = File(
+            f"{split}/{name}/{time}", functools.partial(_png, drawn), 4 * mount.size[0] ** 2
+        )
+        label, flow = (functools.partial(_part, drawn, part) for part in ("panoptic", "flow"))
+        frames.append(
+            Frame(f"{time:06}", image, label, flow=flow if time else None, coverage=covered)
+        )
+    return Sequence(name, frames, scene, mount.calibration()) if covered else Sequence(name, frames)
+
+
+def _png(drawn: Callable[[], Rendering]) -> bytes:
+    return encode_image(drawn().image)
+
+
+def _part(drawn: Callable[[], Rendering], name: str) -> Any:
+    return getattr(drawn(), name)
+
+
+@functools.lru_cache(maxsize=8)
+def _coverage(rig: tuple[Mount, ...], index: int) -> np.ndarray:
+    return coverage([mount.calibration() for mount in rig], index)
 
 
 def _read(source: Source, split: str) -> list[Sequence]:
     scenes = source.scenes
-    times = range(scenes.get(f"{split}_frames", 0))
+    rig = make_rig(scenes.get("cameras", 1), scenes["height"])
     return [
-        Sequence(f"{number:04}", [_frame(split, number, time, scenes["height"]) for time in times])
+        _sequence(split, number, scenes[f"{split}_frames"], rig, index)
         for number in range(scenes.get(f"{split}_scenes", 0))
+        for index in range(len(rig))
     ]
 
 

@@ -25,6 +25,12 @@ class Encoded(NamedTuple):
     levels: list[Array]
 
 
+class Outputs(NamedTuple):
+    class_logits: Array  # [B, Q, K + 1]
+    mask_logits: Array  # [B, Q, T, H/4, W/4]
+    queries: Array  # [B, Q, C]
+
+
 class Mask2Former(Model):
     def setup(self) -> None:
         settings = self.settings
@@ -53,12 +59,13 @@ class Mask2Former(Model):
         encoded = Encoded(mask_features, [level.astype(self.dtype) for level in levels])
         return jax.tree.map(lambda x: x.reshape(*images.shape[:2], *x.shape[1:]), encoded)
 
-    def _decode(self, encoded: Encoded) -> tuple[Array, Array]:
-        class_logits, vectors = self.query_decoder(*encoded)
-        return class_logits[-1], jnp.einsum("bqc,bthwc->bqthw", vectors[-1], encoded.mask_features)
+    def _decode(self, encoded: Encoded) -> Outputs:
+        class_logits, vectors, queries = (x[-1] for x in self.query_decoder(*encoded))
+        masks = jnp.einsum("bqc,bthwc->bqthw", vectors, encoded.mask_features)
+        return Outputs(class_logits, masks, queries)
 
-    def __call__(self, images: Array) -> tuple[Array, Array]:
-        """[B, T, H, W, 3] uint8 to [B, Q, K + 1] class and [B, Q, T, H/4, W/4] mask logits."""
+    def __call__(self, images: Array) -> Outputs:
+        """For [B, T, H, W, 3] uint8 clips."""
         return self._decode(self._encode(images))
 
     def loss(self, clip: Clip) -> dict[str, Array]:
@@ -66,7 +73,7 @@ class Mask2Former(Model):
         limit = min(settings.max_tubes, self.settings.query_decoder.queries, clip.classes.shape[1])
         find = functools.partial(losses.find_tubes, is_thing=self.labels.thing_table, limit=limit)
         tubes = jax.vmap(find)(clip.slots, clip.classes, clip.track_ids)
-        class_logits, vectors = self.query_decoder(*encoded)
+        class_logits, vectors, _ = self.query_decoder(*encoded)
 
         # Every output of the decoder is matched anew.
         over_clips = jax.vmap(functools.partial(losses.clip_loss, points=settings.points))
@@ -84,7 +91,7 @@ class Mask2Former(Model):
 
     def stream(
         self, memory: Encoded | None, started: Array, images: Array
-    ) -> tuple[Encoded | None, tuple[Array, Array]]:
+    ) -> tuple[Encoded | None, Outputs]:
         """The outputs for the clip that ends with these [B, H, W, 3] frames.
 
         Only the new frame is encoded. A first frame is its own past.
@@ -102,10 +109,11 @@ class Mask2Former(Model):
         self, memory: Encoded | None, started: Array, image: Array, extent: Array, fill_void: bool
     ) -> tuple[Encoded | None, Detection]:
         memory, outputs = self.stream(memory, started, image[None])
-        class_logits, mask_logits = (output[0] for output in outputs)
+        class_logits, mask_logits, queries = (output[0] for output in outputs)
         clip = postprocess(class_logits, mask_logits, self.labels, extent, fill_void)
         return memory, Detection(
             clip._replace(slots=clip.slots[-1]),
             logits=semantic_logits(class_logits, mask_logits[:, -1]),
             previous_slots=clip.slots[0] if self.gives else None,
+            embeddings=jnp.pad(queries, ((len(clip.classes) - len(queries), 0), (0, 0))),
         )

@@ -25,16 +25,16 @@ class DecoderLayer(nn.Module):
 
 
 class Head(nn.Module):
-    """Queries to class logits, with no-object last, and to the vectors that select masks."""
+    """Gives class logits with no-object last, the vectors that select masks, and normed queries."""
 
     num_classes: int
 
     @nn.compact
-    def __call__(self, queries: Array) -> tuple[Array, Array]:
+    def __call__(self, queries: Array) -> tuple[Array, ...]:
         x = normed = layer_norm(queries.astype(jnp.float32), "norm")
         for index in range(3):
             x = Linear(x.shape[-1], name=f"mask{index}")(nn.relu(x) if index else x)
-        return Linear(self.num_classes + 1, name="classes")(normed), x
+        return Linear(self.num_classes + 1, name="classes")(normed), x, normed
 
 
 class QueryDecoder(nn.Module):
@@ -45,11 +45,11 @@ class QueryDecoder(nn.Module):
     hidden: int
 
     @nn.compact
-    def __call__(self, mask_features: Array, levels: Sequence[Array]) -> tuple[Array, Array]:
+    def __call__(self, mask_features: Array, levels: Sequence[Array]) -> tuple[Array, ...]:
         """From a clip's [B, T, h, w, C] maps, the head's outputs before and after every layer.
 
-        They are [layers + 1, B, Q, K + 1] class logits, and [layers + 1, B, Q, C] vectors whose
-        products with `mask_features` are the mask logits.
+        They are [layers + 1, B, Q, K + 1] class logits, [layers + 1, B, Q, C] vectors whose
+        products with `mask_features` are the mask logits, and the queries in that shape too.
         """
         batch, width, dtype = len(mask_features), mask_features.shape[-1], levels[0].dtype
         x, position, embedding = (
@@ -78,5 +78,4 @@ class QueryDecoder(nn.Module):
             layer = DecoderLayer(self.heads, self.hidden, name=f"layer{index}")
             x = layer(x, position, keys, values, mask)
             outputs.append(head(x))
-        class_logits, vectors = (jnp.stack(part) for part in zip(*outputs))
-        return class_logits, vectors
+        return tuple(jnp.stack(part) for part in zip(*outputs))
