@@ -12,6 +12,7 @@ def add_flags(parser: ArgumentParser) -> None:
     flags.add(
         parser, "model", "dataset source data_dir split tracker stitching size things output json"
     )
+    parser.add_argument("--details", metavar="FILE", help="a Waymo submission's fields, as JSON")
 
 
 def run(args: Namespace) -> None:

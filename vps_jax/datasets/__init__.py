@@ -9,6 +9,7 @@ from vps_jax.datasets import (
     step,
     synthetic,
     vipseg,
+    waymo,
 )
 from vps_jax.datasets.base import Dataset
 from vps_jax.errors import choose
@@ -23,6 +24,7 @@ DATASETS = {
         step.MOTCHALLENGE_STEP,
         vipseg.VIPSEG,
         coco.COCO_PANOPTIC,
+        waymo.WAYMO,
         custom.CUSTOM,
         synthetic.SYNTHETIC,
     )

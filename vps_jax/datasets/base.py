@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import os
+import pathlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from vps_jax.config.shared import synthetic_scenes
 from vps_jax.errors import UserError, name_some
-from vps_jax.io.files import File, FileTree, split_paths
+from vps_jax.io.files import File, FileTree, split_paths, write_atomically
 from vps_jax.io.images import decode_image
 from vps_jax.metrics.scorer import Protocol
 from vps_jax.ops.cameras import Calibration
@@ -98,6 +99,10 @@ class Source:
         return FileTree(self.paths)
 
 
+class SplitLeftOut(UserError):
+    """A reader's reason why the source's files of a split are of no use. Others may still be."""
+
+
 class Split(NamedTuple):
     labels: LabelSpace
     sequences: list[Sequence]
@@ -135,3 +140,26 @@ class Dataset(NamedTuple):
         if missing:
             advice = self.image_advice or self.download
             raise UserError(f"{self.name} has no image for {name_some(missing, 3)}. {advice}")
+
+
+class Submission:
+    """Writes predictions as a benchmark's scorer or server takes them."""
+
+    def __init__(self, folder: pathlib.Path, labels: LabelSpace, split: str) -> None:
+        self.folder, self.labels, self.split = folder, labels, split
+
+    def begin(self, sequences: list[Sequence], details: str | None) -> None:
+        """Learns which frames will come. `details` is a JSON file that describes the entry."""
+        if details:
+            raise UserError("--details is for Waymo's submissions, and this isn't one.")
+
+    def write(self, sequence: str, frame: str, panoptic: Panoptic) -> None:
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        """Writes what lists the frames. It comes last, so a broken-off run has none."""
+
+    def _save(self, name: str, content: bytes) -> None:
+        if ".." in name.split("/"):
+            raise UserError(f"{name} would lie outside {self.folder}.")
+        write_atomically(self.folder / name, content)

@@ -18,7 +18,7 @@ import numpy as np
 from etils import epath
 from tqdm import tqdm
 
-from vps_jax.datasets.base import SPLITS, Dataset, Frame, Sequence, Source, Split
+from vps_jax.datasets.base import SPLITS, Dataset, Frame, Sequence, Source, Split, SplitLeftOut
 from vps_jax.errors import UserError
 from vps_jax.io.files import File
 from vps_jax.io.images import decode_values
@@ -153,7 +153,15 @@ def check_source(
     left_out = {}
     for split in SPLITS:
         needed = split in required
-        sequences = dataset.open(source, split).sequences if needed else dataset.read(source, split)
+        try:
+            sequences = (
+                dataset.open(source, split).sequences if needed else dataset.read(source, split)
+            )
+        except SplitLeftOut as reason:
+            if needed:
+                raise
+            left_out[split] = str(reason)
+            continue
         frames = [frame for sequence in sequences for frame in sequence.frames]
         labelled = any(frame.scored for frame in frames)
         try:

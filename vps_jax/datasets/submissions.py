@@ -2,43 +2,26 @@
 
 import collections
 import json
-import pathlib
 import zipfile
 from typing import Any
 
 import numpy as np
 
-from vps_jax.datasets.base import Sequence
+from vps_jax.datasets.base import Submission
+from vps_jax.datasets.waymo.submission import WaymoSubmission
 from vps_jax.errors import UserError
 from vps_jax.io import label_files
-from vps_jax.io.files import write_atomically
 from vps_jax.structures import VOID, Panoptic
 
 
-class StepSubmission:
+class StepSubmission(Submission):
     """SEQUENCE/FRAME.png, with the class in R and the track id in G and B."""
-
-    def __init__(self, folder: pathlib.Path, labels: LabelSpace, split: str) -> None:
-        self.folder, self.labels, self.split = folder, labels, split
-
-    def begin(self, sequences: list[Sequence], details: str | None) -> None:
-        """Learns which frames will come. `details` is a JSON file that describes the entry."""
-        if details:
-            raise UserError("--details is for Waymo's submissions, and this isn't one.")
 
     def write(self, sequence: str, frame: str, panoptic: Panoptic) -> None:
         self._save(f"{sequence}/{frame}.png", label_files.encode_step(panoptic))
 
-    def finish(self) -> None:
-        """Writes what lists the frames. It comes last, so a broken-off run has none."""
 
-    def _save(self, name: str, content: bytes) -> None:
-        if ".." in name.split("/"):
-            raise UserError(f"{name} would lie outside {self.folder}.")
-        write_atomically(self.folder / name, content)
-
-
-class DvpsSubmission(StepSubmission):
+class DvpsSubmission(Submission):
     """FRAME.png, with the class in R (void is one past the last) and an id of one byte in G."""
 
     def __init__(self, *args: Any) -> None:
@@ -57,7 +40,7 @@ class DvpsSubmission(StepSubmission):
         self._save(f"{frame}.png", label_files.encode_step(packed))
 
 
-class _ListedSubmission(StepSubmission):
+class _ListedSubmission(Submission):
     """PNGs of segment ids, and a JSON file that explains them."""
 
     def __init__(self, *args: Any) -> None:
@@ -127,11 +110,12 @@ class CityscapesSubmission(CocoSubmission):
     prefix = "cityscapes_panoptic"
 
 
-SUBMISSIONS: dict[str, type[StepSubmission]] = {
+SUBMISSIONS: dict[str, type[Submission]] = {
     "step": StepSubmission,
     "dvps": DvpsSubmission,
     "vpsnet": VpsnetSubmission,
     "vipseg": VipsegSubmission,
+    "waymo": WaymoSubmission,
     "coco": CocoSubmission,
     "cityscapes": CityscapesSubmission,
 }

@@ -1,0 +1,80 @@
+"""Waymo's submission: a .tar.gz with one protocol buffer for each segment."""
+
+import io
+import re
+import tarfile
+from typing import Any
+
+from google.protobuf import json_format
+
+from vps_jax.datasets.base import Sequence, Submission
+from vps_jax.datasets.waymo.labels import CAMERAS, encode_label
+from vps_jax.datasets.waymo.messages import MESSAGES
+from vps_jax.errors import UserError, name_some
+from vps_jax.io.files import File, json_fields, local_path
+from vps_jax.structures import Panoptic
+
+ARCHIVE = "submission.tar.gz"
+_CAMERA_NUMBERS = {name: number for number, name in CAMERAS.items()}
+_OFFICIAL_SEGMENTS = {"val": 20, "test": 40}
+_REQUIRED = ("account_name", "unique_method_name")
+
+
+def place_of(sequence: str) -> tuple[str, str, int]:
+    """The context, the scene and the camera's number."""
+    scene, _, camera = sequence.rpartition("-")
+    return scene.partition(".")[0], scene, _CAMERA_NUMBERS[camera]
+
+
+class WaymoSubmission(Submission):
+    def begin(self, sequences: list[Sequence], details: str | None) -> None:
+        self._header = MESSAGES["Submission"](frame_dt=1)  # One frame is skipped, at 5 Hz.
+        if details:
+            with json_fields(File.at(local_path(details))) as fields:
+                try:
+                    json_format.ParseDict(dict(fields.items()), self._header)
+                except json_format.ParseError as error:
+                    raise UserError(str(error)) from None
+        if self.split == "test" and not all(getattr(self._header, name) for name in _REQUIRED):
+            raise UserError(f"give --details, a JSON file with at least {' and '.join(_REQUIRED)}.")
+        self._due = {(s.name, frame.name) for s in sequences for frame in s.frames if frame.scored}
+        self._entry: Any = None
+        self._archive = io.BytesIO()
+        self._members = tarfile.open(fileobj=self._archive, mode="w:gz", compresslevel=1)  # noqa: SIM115
+        contexts = {place_of(sequence.name)[0] for sequence in sequences}
+        if odd := [context for context in contexts if not re.fullmatch(r"\w+", context)]:
+            raise UserError(f"{odd[0]!r} isn't the name of a Waymo segment.")
+        if len(contexts) != (wanted := _OFFICIAL_SEGMENTS.get(self.split, len(contexts))):
+            print(
+                f"The benchmark wants {wanted} segments, and this submission has {len(contexts)}."
+            )
+
+    def write(self, sequence: str, frame: str, panoptic: Panoptic) -> None:
+        context, scene, camera = place_of(sequence)
+        if self._entry is None or self._entry.predictions.frames[0].context != context:
+            self._flush()
+            self._entry = MESSAGES["Submission"]()
+            self._entry.CopyFrom(self._header)
+        added = self._entry.predictions.frames.add(
+            context=context, timestamp=int(frame), camera=camera
+        )
+        added.label.sequence_id = scene
+        encode_label(panoptic, added.label)
+        self._due.remove((sequence, frame))
+
+    def _flush(self) -> None:
+        if self._entry is not None:
+            context, content = (
+                self._entry.predictions.frames[0].context,
+                self._entry.SerializeToString(),
+            )
+            member = tarfile.TarInfo(f"segment-{context}_camera_segmentation_submission.binproto")
+            member.size = len(content)
+            self._members.addfile(member, io.BytesIO(content))
+
+    def finish(self) -> None:
+        if self._due:
+            raise UserError(f"no prediction for {name_some(sorted(map('/'.join, self._due)), 3)}.")
+        self._flush()
+        self._members.close()
+        self._save(ARCHIVE, self._archive.getvalue())
