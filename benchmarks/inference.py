@@ -58,12 +58,12 @@ def vps_transformer() -> dict[str, Any]:
     heads = itertools.cycle([_ideal_heads(truth) for _, truth in scenes.clip(0, frames=2)])
     flow = jnp.full((*np.array(scenes.SIZE) // OUTPUT_STRIDE, 2), 2.5)
     finish = functools.partial(postprocess, labels=CITYSCAPES, **config.model.postprocess)
-    example = Detection(finish(*next(heads)), flow)
+    example = Detection(finish(*next(heads))[0], flow)
     state = TRACKERS["flow"].start(example)
 
     def postprocess_and_track() -> Panoptic:
         nonlocal state
-        state, tracked = TRACKERS["flow"].step(state, Detection(finish(*next(heads)), flow))
+        state, tracked = TRACKERS["flow"].step(state, Detection(finish(*next(heads))[0], flow))
         return jax.device_get(tracked)
 
     bare = functools.partial(backbone, as_variables(backbone_weights), frames[0])

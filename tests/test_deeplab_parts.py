@@ -125,7 +125,7 @@ def test_postprocess_matches_the_plain_form(seed, max_centers):
     heatmap[[0, -1]] = heatmap[:, [0, -1]] = 0  # Enlarging makes peaks at the border tie.
     logits[..., 2] -= 1
     heads = (logits, heatmap, 5 * offsets)
-    ours = postprocess(*heads, LABELS, max_centers=max_centers, stuff_area=1000)
+    ours, _ = postprocess(*heads, LABELS, max_centers=max_centers, stuff_area=1000)
     semantic, instance = plain_postprocess(*heads, max_centers, 1000)
     assert (semantic == VOID).any() and instance.max() > 16
     assert (ours.semantic == semantic).mean() > 0.9995 < (ours.instance == instance).mean()
@@ -141,7 +141,7 @@ def test_a_flat_peak_is_one_centre():
 def test_things_without_a_centre(fill_void, expected):
     logits = np.broadcast_to(np.float32([0, 1, 0, 2, 0]), (8, 8, 5))
     heads = (logits, np.zeros((8, 8, 1)), np.zeros((8, 8, 2)))
-    semantic = postprocess(*heads, LABELS, np.array([30, 20]), fill_void=fill_void).semantic
+    semantic = postprocess(*heads, LABELS, np.array([30, 20]), fill_void=fill_void)[0].semantic
     assert (semantic[:30, :20] == expected).all()
     assert (semantic[30:] == VOID).all() and (semantic[:, 20:] == VOID).all()
 

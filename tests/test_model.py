@@ -32,7 +32,7 @@ def test_streaming_equals_the_training_pass(name):
     for time in range(5):
         memory, streamed = stream(memory, time > 0, video[:, time])
         clip = video[:, np.maximum(np.arange(time - length + 1, time + 1), 0)]
-        for ours, expected in zip(streamed, whole(clip), strict=True):
+        for ours, expected in zip(*map(jax.tree.leaves, (streamed, whole(clip))), strict=True):
             np.testing.assert_allclose(ours, expected, atol=1e-4 * np.abs(expected).max())
 
     for past in range(length - 1):

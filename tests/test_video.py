@@ -9,7 +9,7 @@ from vps_jax import UserError, read_video
 def write_video(path, frames, codec="libx264", pixels="yuv420p", rotation=0, **options):
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, 10)
-        stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], pixels
+        stream.cctx.height, stream.cctx.width, stream.cctx.pix_fmt = *frames[0].shape[:2], pixels
         if rotation:
             stream.set_display_rotation(rotation)
         for frame in frames:
@@ -68,3 +68,9 @@ def test_damage_is_an_error(kind, tmp_path):
     path.write_bytes({"holed": holed, "text": b"hello", "empty": b""}.get(kind, content[:half]))
     with pytest.raises(UserError, match=path.name):
         list(read_video(path))
+
+
+def test_metadata_in_another_encoding(tmp_path):
+    path = write_video(tmp_path / "old.mkv", [bright_corner(32, 48)], "ffv1", write_crc32="0")
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"L\xe4vf"))
+    assert len(list(read_video(path))) == 1

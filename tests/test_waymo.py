@@ -1,4 +1,3 @@
-import importlib
 import json
 import os
 import pathlib
@@ -185,7 +184,9 @@ def test_the_real_frame(real_frame):
 
 
 @pytest.mark.peer
-def test_the_official_schema_parses_our_submission(real_frame, checkout, tmp_path, monkeypatch):
+def test_the_official_schema_parses_our_submission(real_frame, checkout, tmp_path):
+    from google.protobuf import descriptor_pb2, message_factory
+
     from vps_jax.datasets.waymo.labels import decode_label
     from vps_jax.datasets.waymo.messages import MESSAGES
 
@@ -202,14 +203,14 @@ def test_the_official_schema_parses_our_submission(real_frame, checkout, tmp_pat
         "-m",
         "grpc_tools.protoc",
         f"-I{checkout}",
-        f"--python_out={tmp_path}",
+        f"--descriptor_set_out={tmp_path}/schema",
     ]
     subprocess.run([*protoc, *protos], check=True)
-    monkeypatch.syspath_prepend(tmp_path)
-    schema = importlib.import_module("waymo_open_dataset.protos.camera_segmentation_submission_pb2")
+    files = descriptor_pb2.FileDescriptorSet.FromString((tmp_path / "schema").read_bytes()).file
+    schema = message_factory.GetMessages(files)["waymo.open_dataset.CameraSegmentationSubmission"]
     with tarfile.open(tmp_path / "out/submission.tar.gz") as archive:
         content = archive.extractfile(archive.next()).read()
-    parsed = schema.CameraSegmentationSubmission.FromString(content)
+    parsed = schema.FromString(content)
     parsed.DiscardUnknownFields()
     assert parsed.SerializeToString() == content
     assert (parsed.account_name, parsed.authors, parsed.frame_dt) == ("a@b.c", ["A", "B"], 1)

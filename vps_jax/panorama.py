@@ -21,7 +21,7 @@ def _angles(rays: np.ndarray) -> np.ndarray:
 
 @functools.lru_cache(maxsize=2)
 def _sources(rig: tuple[Calibration, ...]) -> np.ndarray:
-    """[H, W, 2] (u, v): where each pixel of a spherical panorama lies in `_in_a_row`'s picture."""
+    """[2, H, W] (u, v): where each pixel of a spherical panorama lies in `_in_a_row`'s picture."""
     corners = np.hstack([_angles(c.rays(pixel_grid(c.size, 1 + min(c.size) // 32))) for c in rig])
     low, span = corners.min(1), np.ptp(corners, axis=1)
     scale = min(rig[0].intrinsic[0], MAX_WIDTH / span.max())  # Pixels a radian.
@@ -38,7 +38,7 @@ def _sources(rig: tuple[Calibration, ...]) -> np.ndarray:
         corner = np.array([left, bottom - camera.size[0]])
         sources[wins], nearest[wins] = pixels[wins] + corner, facing[wins]
         left += camera.size[1]
-    return sources.reshape(height, width, 2)
+    return np.ascontiguousarray(sources.T).reshape(2, height, width)
 
 
 def _in_a_row(pictures: Sequence[np.ndarray]) -> np.ndarray:
@@ -58,4 +58,4 @@ def panorama(
     if not rig:
         return row
     sources = _sources(tuple(camera.at(size) for camera, size in zip(rig, sizes)))
-    return cv2.remap(row, sources, np.zeros(0), cv2.INTER_LINEAR)
+    return cv2.remap(row, sources[0], sources[1], cv2.INTER_LINEAR)

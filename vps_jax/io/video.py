@@ -35,7 +35,8 @@ class Video:
         else:
             with about(self.path), self._open() as container:
                 stream = container.streams.video[0]
-                self.rate = stream.average_rate or stream.guessed_rate or self.rate
+                if rate := stream.average_rate or stream.guessed_rate:
+                    self.rate = Fraction(rate.numerator, rate.denominator)
                 self.length = stream.frames or None
 
     def __iter__(self) -> Iterator[np.ndarray]:
@@ -47,10 +48,10 @@ class Video:
 
     def _open(self) -> av.container.InputContainer:
         try:
-            container = av.open(str(self.path.absolute()), metadata_errors="replace")
+            container = av.open(str(self.path.absolute()), "r")
         except av.FFmpegError as error:
             raise UserError(f"not a readable video ({error.strerror}). Is it whole?") from None
-        if not container.streams.video or container.streams.video[0].codec_context is None:
+        if not container.streams.video or container.streams.video[0].cctx is None:
             container.close()
             raise UserError("holds no video that can be decoded.")
         return container
@@ -67,9 +68,9 @@ def _is_image(path: pathlib.Path) -> bool:
 
 def _decode(container: av.container.InputContainer, rate: Fraction) -> Iterator[np.ndarray]:
     stream = container.streams.video[0]
-    check_frame_size(stream.height, stream.width)
+    check_frame_size(stream.cctx.height, stream.cctx.width)
     # Otherwise the decoder hides damage by repeating or smearing parts of other frames.
-    stream.codec_context.options = {"err_detect": "explode"}
+    stream.cctx.options = {"err_detect": "explode"}
     count, end = 0, 0.0
     try:
         for frame in container.decode(stream):
@@ -78,7 +79,7 @@ def _decode(container: av.container.InputContainer, rate: Fraction) -> Iterator[
             pixels = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
             yield np.ascontiguousarray(pixels)
             count += 1
-            end = (frame.time or 0) + float(frame.duration * (frame.time_base or 0) or 1 / rate)
+            end = (frame.time or 0) + (frame.duration * float(frame.time_base or 0) or 1 / rate)
     except av.FFmpegError as error:
         raise UserError(f"damaged at frame {count} ({error.strerror}).") from None
     if not count:
@@ -93,7 +94,7 @@ def _stated_seconds(stream: av.VideoStream) -> float:
     """The length that the file's header gives, or 0. Matroska keeps it in a tag."""
     if clock := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
         return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3])
-    return float((stream.duration or 0) * (stream.time_base or 0)) if stream.frames else 0
+    return (stream.duration or 0) * float(stream.time_base or 0) if stream.frames else 0
 
 
 class VideoWriter:
@@ -108,10 +109,11 @@ class VideoWriter:
         self._size: tuple[int, int] | None = None
 
     def write(self, picture: np.ndarray) -> None:
+        codec = self._stream.cctx
         if self._size is None:
             self._size = (picture.shape[0], picture.shape[1])
-            self._stream.height, self._stream.width = (side + side % 2 for side in self._size)
-        canvas = (self._stream.height, self._stream.width)
+            codec.height, codec.width = (side + side % 2 for side in self._size)
+        canvas = (codec.height, codec.width)
         picture = pad_image(resize_image(picture, self._size), canvas)
         self._container.mux(self._stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
 

@@ -6,10 +6,15 @@ from vps_jax import sharding
 from vps_jax.errors import choose
 from vps_jax.models.base import Model
 from vps_jax.models.deeplab.model import VPSTransformer
+from vps_jax.models.deeplab.vip import ViPDeepLab
 from vps_jax.models.mask2former.model import Mask2Former
 from vps_jax.structures import LabelSpace
 
-FAMILIES: dict[str, type[Model]] = {"vps_transformer": VPSTransformer, "mask2former": Mask2Former}
+FAMILIES: dict[str, type[Model]] = {
+    "vps_transformer": VPSTransformer,
+    "vip_deeplab": ViPDeepLab,
+    "mask2former": Mask2Former,
+}
 
 
 def build_model(settings: ConfigDict, labels: LabelSpace, precision: str = "auto") -> Model:

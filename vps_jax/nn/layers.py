@@ -26,14 +26,26 @@ def normalize_images(images: Array, dtype: jnp.dtype) -> Array:
     return ((images - jnp.array(IMAGENET_MEAN)) / jnp.array(IMAGENET_STD)).astype(dtype)
 
 
+def center_images(images: Array, dtype: jnp.dtype) -> Array:
+    """uint8 RGB to DeepLab2's input, from −1 to 1."""
+    return (images / 127.5 - 1).astype(dtype)
+
+
 class BatchNorm(nn.Module):
     """Trains exactly when its statistics are passed in LIVE_STATS rather than FIXED_STATS.
 
     So the trainer freezes any part of a model by path, and no layer takes a `train` flag.
+    Epsilon is the outermost module's `batch_norm_epsilon`, or else PyTorch's.
     """
 
     decay: float = 0.9
-    epsilon: float = 1e-5
+
+    @property
+    def epsilon(self) -> float:
+        model: nn.Module = self
+        while isinstance(model.parent, nn.Module):
+            model = model.parent
+        return getattr(model, "batch_norm_epsilon", 1e-5)
 
     @nn.compact
     def __call__(self, x: Array) -> Array:

@@ -1,19 +1,24 @@
-"""Bilinear resizing with half-pixel centres and no antialiasing, as PyTorch does it."""
+"""Bilinear resizing without antialiasing, as PyTorch does it. Centres are half-pixel by default."""
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from vps_jax.structures import Array, Size
 
 
-def resize(x: Array, size: Size, axes: tuple[int, int] = (-3, -2)) -> Array:
+def resize(
+    x: Array, size: Size, axes: tuple[int, int] = (-3, -2), align_corners: bool = False
+) -> Array:
     """Resizes `axes`, which are height and width, to `size`."""
     # Width first: the large pass then runs along whole rows.
     for axis, length in reversed(list(zip(axes, size))):
         axis %= x.ndim
         factor, remainder = divmod(length, x.shape[axis])
-        if remainder:
+        if align_corners:
+            x = _between_corners(x, axis, length)
+        elif remainder:
             shape = (*x.shape[:axis], length, *x.shape[axis + 1 :])
             x = jax.image.resize(x, shape, "bilinear", antialias=False)
         elif factor > 1:
@@ -33,19 +38,38 @@ def _enlarge(x: Array, axis: int, factor: int) -> Array:
     return mixed.reshape(*x.shape[:axis], length * factor, *x.shape[axis + 1 :])
 
 
-def resize_planes(x: Array, size: Size) -> Array:
+def _between_corners(x: Array, axis: int, length: int) -> Array:
+    """Keeps the first and last values at the ends."""
+    gaps = x.shape[axis] - 1
+    if gaps == 0:
+        return jnp.repeat(x, length, axis)
+    factor, remainder = divmod(length - 1, gaps)
+    if remainder or not factor:
+        places = np.linspace(0, gaps, length)[:, None]
+        weights = np.maximum(0, 1 - np.abs(places - np.arange(gaps + 1))).astype(x.dtype)
+        return jnp.moveaxis(jnp.tensordot(weights, x, (1, axis)), 0, axis)
+    before, after = (lax.slice_in_dim(x, i, i + gaps, axis=axis) for i in (0, 1))
+    mixed = jnp.stack([before + i / factor * (after - before) for i in range(factor)], axis + 1)
+    mixed = mixed.reshape(*x.shape[:axis], length - 1, *x.shape[axis + 1 :])
+    return jnp.concatenate([mixed, lax.slice_in_dim(x, gaps, None, axis=axis)], axis)
+
+
+def resize_planes(x: Array, size: Size, align_corners: bool = False) -> Array:
     """[..., h, w, C] to float32 [..., C, H, W]. Work on a few channels vectorises in planes."""
-    return resize(jnp.moveaxis(x.astype(jnp.float32), -1, -3), size, axes=(-2, -1))
+    return resize(jnp.moveaxis(x.astype(jnp.float32), -1, -3), size, (-2, -1), align_corners)
 
 
-def enlarged_argmax(x: Array, factor: int) -> Array:
+def enlarged_argmax(x: Array, factor: int, align_corners: bool = False) -> Array:
     """The first best channel of [h, w, C] enlarged by an even factor, never holding that array.
 
     The pixels between four inputs mix just those four. With a pixel's place among them as two
     leading axes, the whole search is one vectorised pass over the small planes.
+    Corner-aligned, the result has factor · (h − 1) rows: the last corner is left out.
     """
-    planes = jnp.pad(jnp.moveaxis(x.astype(jnp.float32), -1, 0), ((0, 0), (1, 1), (1, 1)), "edge")
-    places = (jnp.arange(factor) + 0.5) / factor
+    planes = jnp.moveaxis(x.astype(jnp.float32), -1, 0)
+    if not align_corners:
+        planes = jnp.pad(planes, ((0, 0), (1, 1), (1, 1)), "edge")
+    places = (jnp.arange(factor) + (0 if align_corners else 0.5)) / factor
     across = places[:, None, None]
 
     def search(down: Array) -> Array:
@@ -58,9 +82,9 @@ def enlarged_argmax(x: Array, factor: int) -> Array:
         return index
 
     index = lax.map(search, places)  # As a loop, XLA can't repeat it for each use of the result.
-    pixels = index.transpose(2, 0, 3, 1).reshape(-1, factor * (x.shape[1] + 1))
+    pixels = index.transpose(2, 0, 3, 1).reshape(-1, factor * index.shape[-1])
     margin = factor // 2
-    return pixels[margin:-margin, margin:-margin]
+    return pixels if align_corners else pixels[margin:-margin, margin:-margin]
 
 
 def shrink(x: Array, factor: int, axes: tuple[int, int] = (-2, -1)) -> Array:

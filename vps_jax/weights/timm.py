@@ -6,15 +6,21 @@ from vps_jax.models.variables import Weights
 from vps_jax.weights.sources import fitted, from_torch_layout, read_safetensors
 
 _BATCH_NORM = {"weight": "scale", "bias": "bias", "running_mean": "mean", "running_var": "var"}
-_UNUSED = re.compile(r"fc\..*|.*\.num_batches_tracked")
+_UNUSED = re.compile(  # The classification heads of ResNet and HRNet.
+    r"(fc|incre_modules|downsamp_modules|final_layer|classifier)\..*|.*\.num_batches_tracked"
+)
 
 
 def _our_path(name: str) -> str:
     """'layer1.0.bn2.weight' is 'layer1_0/conv2/bn/scale'."""
-    module, _, leaf = re.sub(r"^(layer\d)\.(\d+)\.", r"\1_\2/", name).rpartition(".")
-    if norm := re.fullmatch(r"(.*)(?:bn(\d)|(downsample)\.1)", module):
-        return f"{norm[1]}{norm[3] or 'conv' + norm[2]}/bn/{_BATCH_NORM.get(leaf, leaf)}"
-    return f"{module.removesuffix('.0')}/{'kernel' if leaf == 'weight' else leaf}"
+    module, _, leaf = name.rpartition(".")
+    # A convolution and its BatchNorm are convN and bnN, or items 0 and 1 of a sequence.
+    if module.endswith(".1") or re.search(r"bn\d$", module):
+        module = re.sub(r"bn(\d)$", r"conv\1", module.removesuffix(".1"))
+        leaf = f"bn/{_BATCH_NORM.get(leaf, leaf)}"
+    else:
+        module, leaf = module.removesuffix(".0"), "kernel" if leaf == "weight" else leaf
+    return re.sub(r"\.(\d+)", r"_\1", module).replace(".", "/") + f"/{leaf}"
 
 
 def load_backbone(source: str, expected: Weights) -> Weights:

@@ -1,1 +1,1 @@
-"""Panoptic-DeepLab, and VPS-Transformer on top of it."""
+"""Panoptic-DeepLab, and VPS-Transformer and ViP-DeepLab on top of it."""

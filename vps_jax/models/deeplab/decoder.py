@@ -4,50 +4,90 @@ from collections.abc import Sequence
 
 import flax.linen as nn
 import jax.numpy as jnp
+import numpy as np
 
 from vps_jax.nn.layers import ConvBN, Linear, SeparableConv
 from vps_jax.ops.resize import resize
-from vps_jax.structures import Array
+from vps_jax.structures import Array, Size
+
+_SKIP_STRIDES = (16, 8, 4)
+_RATES = (3, 6, 9)  # Of the ASPP, in cells at stride 32.
+
+
+def _window_means(x: Array, window: Size) -> Array:
+    """Of [B, h, w, C], for each place where the window fits. A larger window gives one mean."""
+    if window[0] >= x.shape[1] and window[1] >= x.shape[2]:
+        return x.mean((1, 2), keepdims=True)
+    for axis, side in zip((1, 2), np.minimum(window, x.shape[1:3])):
+        distance = np.arange(x.shape[axis]) - np.arange(x.shape[axis] - side + 1)[:, None]
+        band = ((distance >= 0) & (distance < side)).astype(x.dtype)
+        x = jnp.moveaxis(jnp.tensordot(band, x, (1, axis)), 0, axis) / int(side)
+    return x
 
 
 class ASPP(nn.Module):
-    """Atrous spatial pyramid pooling with separable branches."""
+    """Atrous spatial pyramid pooling."""
 
     width: int
     dropout: float
-    rates: tuple[int, ...] = (3, 6, 9)
+    dilation: int  # Multiplies the rates.
+    dense: bool  # Plain 3×3 branches, or separable ones.
+    pool_norm: bool  # BatchNorm in the pooled branch, or a bias.
+    pool_window: Size  # In cells.
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        branches = [ConvBN(self.width, name="pointwise")(x)]
-        branches += [SeparableConv(self.width, 3, r, name=f"rate{r}")(x) for r in self.rates]
-        pooled = nn.relu(Linear(self.width, name="pool")(x.mean((1, 2), keepdims=True)))
-        branches.append(jnp.broadcast_to(pooled, branches[0].shape))
+        atrous = ConvBN if self.dense else SeparableConv
+        branches = [ConvBN(self.width, name="pointwise")(x)] + [
+            atrous(self.width, 3, dilation=rate * self.dilation, name=f"rate{rate}")(x)
+            for rate in _RATES
+        ]
+        pool = (ConvBN if self.pool_norm else Linear)(self.width, name="pool")
+        pooled = nn.relu(pool(_window_means(x, self.pool_window)))
+        branches.append(resize(pooled, x.shape[1:3], align_corners=True))
         x = ConvBN(self.width, name="project")(jnp.concatenate(branches, -1))
         return nn.Dropout(self.dropout, deterministic=not self.has_rng("dropout"))(x)
 
 
 class Decoder(nn.Module):
-    """Features at strides 4 to 32, to one float32 map at stride 4 for each head."""
+    """The backbone's four levels, to one float32 map at stride 4 for each head."""
 
     aspp_width: int
+    dense_aspp: bool
+    pool_norm: bool
+    pool_window: Size  # In pixels.
     dropout: float
     width: int
     skip_widths: tuple[int, ...]  # At strides 16, 8 and 4.
+    coarsest_skip: int  # The stride of the first skip that is used.
     head_width: int
     heads: tuple[tuple[str, int], ...]  # Name and channels.
     kernel_size: int
+    output_stride: int  # Of the backbone's last level.
+    align_corners: bool
+
+    def _fuse(self, features: Sequence[Array]) -> Array:
+        stride = self.output_stride
+        rows, columns = (max(1, side // stride) + self.align_corners for side in self.pool_window)
+        options = (self.dropout, 32 // stride, self.dense_aspp, self.pool_norm, (rows, columns))
+        x = ASPP(self.aspp_width, *options, name="aspp")(features[-1])
+        for level, skip in enumerate(features[-2::-1]):
+            if _SKIP_STRIDES[level] <= min(self.coarsest_skip, stride // 2):
+                skip = ConvBN(self.skip_widths[level], name=f"skip{level}")(skip)
+                x = resize(x, skip.shape[1:3], align_corners=self.align_corners)
+                x = jnp.concatenate([x, skip], -1)
+                x = SeparableConv(self.width, self.kernel_size, name=f"fuse{level}")(x)
+        return x
 
     @nn.compact
-    def __call__(self, features: Sequence[Array]) -> list[Array]:
-        x = ASPP(self.aspp_width, self.dropout, name="aspp")(features[-1])
-        for level, (skip, skip_width) in enumerate(zip(features[-2::-1], self.skip_widths)):
-            skip = ConvBN(skip_width, name=f"skip{level}")(skip)
-            x = jnp.concatenate([resize(x, skip.shape[1:3]), skip], -1)
-            x = SeparableConv(self.width, self.kernel_size, name=f"fuse{level}")(x)
+    def __call__(
+        self, features: Sequence[Array], fused: Array | None = None
+    ) -> tuple[list[Array], Array]:
+        """Also returns the fused map under the heads. Given another's, it is only its heads."""
+        fused = self._fuse(features) if fused is None else fused
         outputs = []
         for name, channels in self.heads:
-            hidden = SeparableConv(self.head_width, self.kernel_size, name=f"{name}_head")(x)
+            hidden = SeparableConv(self.head_width, self.kernel_size, name=f"{name}_head")(fused)
             output = Linear(channels, nn.initializers.normal(0.001), name=name)
             outputs.append(output(hidden.astype(jnp.float32)))
-        return outputs
+        return outputs, fused

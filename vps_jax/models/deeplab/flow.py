@@ -37,12 +37,13 @@ class FlowDecoder(nn.Module):
         matches: list[Array] = []
         for now, before, radius in zip(current, previous, self.radii):
             # Coarse levels see the finer matches too, pooled: their wide view removes noise.
-            matches = [shrink(finer, 2, axes=(1, 2)) for finer in matches]
+            matches = [shrink(finer, finer.shape[1] // now.shape[1], (1, 2)) for finer in matches]
             if radius:
                 costs = correlation(now, before, radius)
                 matches.append(nn.softmax(costs * _SHARPNESS) * (2 * radius + 1))
             levels.append(jnp.concatenate([*matches, now], -1))
-        return self.decoder(levels)[0] * OUTPUT_STRIDE
+        (flow,), _ = self.decoder(levels)
+        return flow * OUTPUT_STRIDE
 
 
 def _local_mean(x: Array) -> Array:

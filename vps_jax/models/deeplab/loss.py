@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from vps_jax.models.deeplab.heads import enlarge
 from vps_jax.models.deeplab.targets import Targets
-from vps_jax.ops.resize import resize_planes
 from vps_jax.structures import Array
 
 
@@ -27,7 +27,7 @@ def mean_of_largest(values: Array, count: int) -> Array:
 
 def semantic_loss(logits: Array, targets: Targets, top_fraction: float) -> Array:
     """Weighted cross-entropy of [B, h, w, K] logits over each image's hardest pixels."""
-    logits = resize_planes(logits, targets.semantic.shape[1:])
+    logits = enlarge(logits)
     is_target = targets.semantic[:, None] == jnp.arange(logits.shape[1])[:, None, None]
     entropy = jax.nn.logsumexp(logits, axis=1) - (logits * is_target).sum(1)
     entropy = (entropy * targets.semantic_weight).reshape(len(logits), -1)
@@ -46,17 +46,17 @@ def background_loss(logits: Array, background: Array, is_thing: Array) -> Array:
     """
     stuff = jax.nn.logsumexp(logits, axis=-1, where=~is_thing)
     things = jax.nn.logsumexp(logits, axis=-1, where=is_thing)
-    odds = resize_planes((things - stuff)[..., None], background.shape[1:])[:, 0]
+    odds = enlarge((things - stuff)[..., None])[:, 0]
     return (jax.nn.softplus(odds) * background).mean()
 
 
 def center_loss(heatmap: Array, targets: Targets) -> Array:
     """Mean squared error of a [B, h, w, 1] heatmap."""
-    error = resize_planes(heatmap, targets.heatmap.shape[1:])[:, 0] - targets.heatmap
+    error = enlarge(heatmap)[:, 0] - targets.heatmap
     return _weighted_mean(jnp.square(error), targets.heatmap_weight)
 
 
 def offset_loss(offsets: Array, targets: Targets) -> Array:
     """Mean absolute error of [B, h, w, 2] offsets in input pixels."""
-    error = resize_planes(offsets, targets.heatmap.shape[1:]) - targets.offsets
+    error = enlarge(offsets) - targets.offsets
     return _weighted_mean(jnp.abs(error).mean(1), targets.offset_weight)

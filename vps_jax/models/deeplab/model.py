@@ -1,38 +1,22 @@
 """VPS-Transformer: Panoptic-DeepLab with a video module and a flow decoder."""
 
-import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from vps_jax.errors import choose
-from vps_jax.models.base import Model
-from vps_jax.models.deeplab import loss as losses
-from vps_jax.models.deeplab.appearance import slot_embeddings
-from vps_jax.models.deeplab.decoder import Decoder
 from vps_jax.models.deeplab.flow import FlowDecoder, photometric_loss, smoothness_loss
-from vps_jax.models.deeplab.postprocess import postprocess
-from vps_jax.models.deeplab.targets import make_targets
+from vps_jax.models.deeplab.heads import Heads
+from vps_jax.models.deeplab.image_model import PanopticDeepLab
+from vps_jax.models.deeplab.postprocess import within
 from vps_jax.models.deeplab.video_module import VideoModule
-from vps_jax.nn.backbones import BACKBONES
-from vps_jax.nn.layers import normalize_images
-from vps_jax.structures import OUTPUT_STRIDE, VOID, Array, Clip, ClipSpec, Detection
+from vps_jax.structures import Array, Clip, ClipSpec, Detection
 
 # Whether each attention scheme reads past frames.
 _READS_PAST = {"none": False, "space": False, "global": True, "local": True}
-
-
-class Heads(NamedTuple):
-    """The network's outputs, at stride 4. Vectors are (dy, dx) in input pixels."""
-
-    logits: Array  # [B, h, w, K]
-    heatmap: Array  # [B, h, w, 1]
-    offsets: Array  # [B, h, w, 2]
-    flow: Array | None  # [B, h, w, 2]
-    appearance: Array  # [B, h/2, w/2, D]: the backbone's features at stride 8.
 
 
 class Memory(NamedTuple):
@@ -42,25 +26,20 @@ class Memory(NamedTuple):
     flow_features: list[Array] | None  # Of the last frame, at each stride.
 
 
-class VPSTransformer(Model):
+class VPSTransformer(PanopticDeepLab):
     def setup(self) -> None:
-        settings = self.settings
-        self.backbone = choose("backbone", settings.backbone, BACKBONES)()
-
-        def decoder(widths: Any, *heads: tuple[str, int], **kwargs: Any) -> Decoder:
-            shared = dict(settings.decoder, **kwargs)
-            return Decoder(heads=heads, **widths, **shared)
-
-        self.semantic = decoder(settings.semantic, ("logits", len(self.labels)))
-        self.instance = decoder(settings.instance, ("center", 1), ("offset", 2))
-        video = settings.video
+        super().setup()
+        video, flow = self.settings.video, self.settings.flow
         self.video = None
         if video.attention != "none":
-            self.video = VideoModule(video.attention, video.width, video.heads, video.position_grid)
+            self.video = VideoModule(
+                video.attention, video.width, video.heads, video.position_grid, video.pure
+            )
         self.flow = None
-        if settings.flow.enabled:
-            flow_decoder = decoder(settings.instance, ("flow", 2), dropout=0.0, parent=None)
-            self.flow = FlowDecoder(flow_decoder, settings.flow.width, settings.flow.radii)
+        if flow.enabled:
+            changes = {"dropout": 0.0, "align_corners": False, "parent": None}
+            decoder = self._decoder(self.settings.instance, ("flow", 2), **changes)
+            self.flow = FlowDecoder(decoder, flow.width, flow.radii)
 
     @property
     def gives(self) -> tuple[str, ...]:
@@ -77,15 +56,8 @@ class VPSTransformer(Model):
         return ClipSpec(frames=1 + max(self.past_frames, 1) if video else 1)
 
     @nn.nowrap
-    def class_heads(self) -> tuple[str, ...]:
-        return ("semantic/logits/*",)
-
-    @nn.nowrap
     def optional_parts(self) -> tuple[str, ...]:
         return ("video", "flow")
-
-    def _features(self, images: Array) -> list[Array]:
-        return self.backbone(normalize_images(images, self.dtype))
 
     def _encode(self, features: Sequence[Array], frames: int = 1) -> Memory:
         """The memory of `frames` frames of each clip, from features with a batch of B·frames."""
@@ -94,7 +66,9 @@ class VPSTransformer(Model):
             tokens = self.video.reduce(features[-1])
             tokens = tokens.reshape(-1, frames, *tokens.shape[1:])
         if self.flow:
-            flow_features = self.flow.embed([level[frames - 1 :: frames] for level in features])
+            end = -1 if self.settings.align_corners else None  # Flow is on half-pixel cells.
+            last = [level[frames - 1 :: frames, :end, :end] for level in features]
+            flow_features = self.flow.embed(last)
         return Memory(tokens, flow_features)
 
     def _decode(self, features: list[Array], now: Memory, past: Memory) -> Heads:
@@ -104,42 +78,22 @@ class VPSTransformer(Model):
         if self.video and now.tokens is not None:
             remembered = past.tokens if self.past_frames else None
             features = [*features[:-1], self.video(features[-1], now.tokens[:, 0], remembered)]
-        (logits,) = self.semantic(features)
-        heatmap, offsets = self.instance(features)
-        return Heads(logits, heatmap, offsets * OUTPUT_STRIDE, flow, features[1])
+        return self._image_heads(features)._replace(flow=flow)
 
-    def __call__(self, images: Array) -> Heads:
+    def __call__(self, images: Array, valid: Array | None = None) -> Heads:
         """The heads for the last frame of [B, T, H, W, 3] clips. T = 1 is the image model."""
-        features = self._features(images[:, -1])
+        features = self._features(images[:, -1:], valid)
         now = past = Memory(None, None)
         if images.shape[1] > 1:
-            earlier = self._features(images[:, :-1].reshape(-1, *images.shape[2:]))
+            earlier = self._features(images[:, :-1], valid)
             past = self._encode(jax.lax.stop_gradient(earlier), images.shape[1] - 1)
             now = self._encode(features)
         return self._decode(features, now, past)
 
     def loss(self, clip: Clip) -> dict[str, Array]:
         settings = self.settings.loss
-        heads = self(clip.images)
-        targets_of_frame = functools.partial(
-            make_targets,
-            is_thing=self.labels.thing_table,
-            sigma=settings.sigma,
-            small_area=settings.small_instance_area,
-        )
-        targets = jax.vmap(targets_of_frame)(clip.slots[:, -1], clip.classes, clip.track_ids)
-        terms = {}
-        if settings.background_weight and len(set(self.labels.is_thing)) == 2:
-            background = clip.valid & (targets.semantic == VOID)
-            targets = targets._replace(heatmap_weight=targets.heatmap_weight | background)
-            terms["background"] = settings.background_weight * losses.background_loss(
-                heads.logits, background, jnp.array(self.labels.is_thing)
-            )
-        terms |= {
-            "semantic": losses.semantic_loss(heads.logits, targets, settings.top_fraction),
-            "center": settings.center_weight * losses.center_loss(heads.heatmap, targets),
-            "offset": settings.offset_weight * losses.offset_loss(heads.offsets, targets),
-        }
+        heads = self(clip.images, clip.valid)
+        terms, _ = self._image_loss(heads, clip)
         if heads.flow is not None:
             current, previous = clip.images[:, -1], clip.images[:, -2]
             valid = clip.valid & clip.has_past[:, None, None]
@@ -149,9 +103,11 @@ class VPSTransformer(Model):
             terms["smoothness"] = settings.smoothness_weight * smoothness_loss(heads.flow, current)
         return terms
 
-    def stream(self, memory: Memory | None, started: Array, images: Array) -> tuple[Memory, Heads]:
+    def stream(
+        self, memory: Memory | None, started: Array, images: Array, valid: Array | None = None
+    ) -> tuple[Memory, Heads]:
         """The heads for the next [B, H, W, 3] frames. A first frame is its own past."""
-        features = self._features(images)
+        features = self._features(images[:, None], valid)
         now = self._encode(features)
         current = now.tokens if self.past_frames else None
         past = now._replace(tokens=jax.tree.map(lambda x: x.repeat(self.past_frames, 1), current))
@@ -163,16 +119,6 @@ class VPSTransformer(Model):
     def step(
         self, memory: Memory | None, started: Array, image: Array, extent: Array, fill_void: bool
     ) -> tuple[Memory, Detection]:
-        memory, heads = self.stream(memory, started, image[None])
-        logits, heatmap, offsets, flow, appearance = jax.tree.map(lambda x: x[0], heads)
-        panoptic = postprocess(
-            logits,
-            heatmap,
-            offsets,
-            self.labels,
-            extent,
-            fill_void=fill_void,
-            **self.settings.postprocess,
-        )
-        embeddings = slot_embeddings(appearance, 8, panoptic)
-        return memory, Detection(panoptic, flow, logits, embeddings=embeddings)
+        valid = within(extent, image.shape[:2])
+        memory, heads = self.stream(memory, started, image[None], valid[None])
+        return memory, self._detect(heads, extent, fill_void)[0]

@@ -1,16 +1,30 @@
 """From the three heads to a panoptic map: centre NMS, grouping and the majority vote."""
 
 import functools
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
+from vps_jax.models.deeplab.heads import enlarge, frame_size, is_corner_aligned
 from vps_jax.ops.overlap import overlap_table
-from vps_jax.ops.resize import enlarged_argmax, resize_planes
-from vps_jax.structures import OUTPUT_STRIDE, VOID, Array, LabelSpace, Panoptic, slot_dtype
+from vps_jax.ops.resize import enlarged_argmax
+from vps_jax.structures import OUTPUT_STRIDE, VOID, Array, LabelSpace, Panoptic, Size, slot_dtype
 
 _CENTERS_A_PASS = 16
+
+
+class Centers(NamedTuple):
+    """A frame's centres. They own the last N slots of its table."""
+
+    points: Array  # [N, 2] (y, x), highest first.
+    found: Array  # How many are real.
+
+
+def within(extent: Array, size: Size) -> Array:
+    """[H, W] bool: the pixels of a padded frame that aren't padding."""
+    return (jnp.arange(size[0])[:, None] < extent[0]) & (jnp.arange(size[1]) < extent[1])
 
 
 def _window_max(x: Array, window: int) -> Array:
@@ -40,8 +54,8 @@ def find_centers(
     scores, index = lax.top_k(jnp.pad(best.ravel(), (0, max_centers)), max_centers)
     row, column = jnp.divmod(index, best.shape[1])
     cells = heatmap.reshape(len(best), cell, -1, cell)
-    within = cells[row, :, column].reshape(max_centers, -1).argmax(1)
-    centers = jnp.stack([row * cell + within // cell, column * cell + within % cell], -1)
+    place = cells[row, :, column].reshape(max_centers, -1).argmax(1)
+    centers = jnp.stack([row * cell + place // cell, column * cell + place % cell], -1)
 
     close = (jnp.abs(centers[:, None] - centers) <= window // 2).all(-1)
     scores = jnp.where(jnp.tril(close, -1).any(1), 0, scores)
@@ -89,7 +103,7 @@ def postprocess(
     max_centers: int = 200,
     stuff_area: int = 2048,
     fill_void: bool = False,
-) -> Panoptic:
+) -> tuple[Panoptic, Centers]:
     """One frame's stride-4 heads to its full-size result.
 
     Args:
@@ -102,21 +116,20 @@ def postprocess(
         fill_void: with no centre, thing pixels take the best stuff class instead of void.
 
     Returns:
-        Slots 1 to K for stuff, then one for each centre. Instances count from 1.
+        Slots 1 to K for stuff, then one for each centre. Instances count from 1. And the centres.
     """
     num_classes = len(labels)
-    size = (logits.shape[0] * OUTPUT_STRIDE, logits.shape[1] * OUTPUT_STRIDE)
-    extent = jnp.array(size) if extent is None else extent
-    inside = (jnp.arange(size[0])[:, None] < extent[0]) & (jnp.arange(size[1]) < extent[1])
+    size = frame_size(logits)
+    inside = within(jnp.array(size) if extent is None else extent, size)
     is_thing = jnp.array(labels.is_thing)
 
-    heatmap = jnp.where(inside, resize_planes(heatmap, size)[0], 0)
+    heatmap = jnp.where(inside, enlarge(heatmap)[0], 0)
     centers, scores = find_centers(heatmap, center_threshold, nms_window, max_centers)
     count = (scores > 0).sum()
     if fill_void:
         logits = jnp.where(is_thing & (count == 0), -1e9, logits)
-    semantic = enlarged_argmax(logits, OUTPUT_STRIDE)
-    groups = group_pixels(resize_planes(offsets, size), centers, count)
+    semantic = enlarged_argmax(logits, OUTPUT_STRIDE, is_corner_aligned(logits))
+    groups = group_pixels(enlarge(offsets), centers, count)
 
     first_instance = 1 + num_classes
     num_slots = first_instance + max_centers
@@ -128,9 +141,18 @@ def postprocess(
     is_instance = slot >= first_instance
     min_area = jnp.where(is_instance | fill_void, 1, jnp.maximum(stuff_area, 1))
     kept = (slot > 0) & (votes.sum(1) >= min_area)
-    return Panoptic(
+    panoptic = Panoptic(
         slots=jnp.where(kept, slot, 0).astype(slot_dtype(num_slots))[slots],
         classes=jnp.where(kept, votes.argmax(1), VOID),
         track_ids=jnp.cumsum(kept & is_instance) * (kept & is_instance),
         scores=jnp.concatenate([jnp.ones(first_instance), jnp.minimum(scores, 1)]) * kept,
     )
+    return panoptic, Centers(centers, count)
+
+
+def carry_instances(panoptic: Panoptic, offsets: Array, earlier: Centers) -> Array:
+    """[H, W] slots of an earlier frame's table: where [h, w, 2] offsets send each thing pixel."""
+    first_instance = len(panoptic.classes) - len(earlier.points)
+    slots = first_instance + group_pixels(enlarge(offsets), *earlier)
+    carried = (panoptic.slots >= first_instance) & (earlier.found > 0)
+    return jnp.where(carried, slots, 0).astype(panoptic.slots.dtype)

@@ -20,18 +20,28 @@ class Targets(NamedTuple):
     offset_weight: Array  # [H, W]: on instances alone.
 
 
+def _moments(slots: Array, count: int) -> tuple[Array, Array, Array]:
+    """The [count] areas, mean rows and mean columns of [H, W] slots."""
+    height, width = slots.shape
+    ys, xs = jnp.arange(height), jnp.arange(width)
+    by_row = overlap_table(slots, ys[:, None], (count, height)).astype(jnp.float32)
+    by_column = overlap_table(slots, xs, (count, width)).astype(jnp.float32)
+    area = by_row.sum(1)
+    divisor = jnp.maximum(area, 1)
+    return area, (by_row * ys).sum(1) / divisor, (by_column * xs).sum(1) / divisor
+
+
+def _offsets(slots: Array, y: Array, x: Array) -> Array:
+    """[2, H, W] from each pixel to its slot's point."""
+    height, width = slots.shape
+    return jnp.stack([y[slots] - jnp.arange(height)[:, None], x[slots] - jnp.arange(width)])
+
+
 def make_targets(
     slots: Array, classes: Array, track_ids: Array, is_thing: Array, sigma: int, small_area: int
 ) -> Targets:
     """slots: [H, W]. classes, track_ids: [S]. is_thing: [256]. sigma and small_area: pixels."""
-    height, width = slots.shape
-    ys, xs = jnp.arange(height), jnp.arange(width)
-    by_row = overlap_table(slots, ys[:, None], (len(classes), height)).astype(jnp.float32)
-    by_column = overlap_table(slots, xs, (len(classes), width)).astype(jnp.float32)
-    area = by_row.sum(1)
-    center_y = (by_row * ys).sum(1) / jnp.maximum(area, 1)
-    center_x = (by_column * xs).sum(1) / jnp.maximum(area, 1)
-
+    area, center_y, center_x = _moments(slots, len(classes))
     thing = jnp.asarray(is_thing)[classes]
     instance = thing & (track_ids != 0) & (area > 0)
     known = classes != VOID
@@ -39,10 +49,22 @@ def make_targets(
     return Targets(
         semantic=classes[slots],
         semantic_weight=weight[slots],
-        heatmap=_heatmap(center_y, center_x, instance, (height, width), sigma),
+        heatmap=_heatmap(center_y, center_x, instance, slots.shape, sigma),
         heatmap_weight=(instance | known & ~thing)[slots],
-        offsets=jnp.stack([center_y[slots] - ys[:, None], center_x[slots] - xs]),
+        offsets=_offsets(slots, center_y, center_x),
         offset_weight=instance[slots],
+    )
+
+
+def with_earlier_centers(targets: Targets, pair: Array, num_slots: int) -> Targets:
+    """The second frame's targets, with offsets to where each instance was in the first.
+
+    pair: [2, H, W] slots under one table. An instance that the first frame lacks has no weight.
+    """
+    area, center_y, center_x = _moments(pair[0], num_slots)
+    return targets._replace(
+        offsets=_offsets(pair[1], center_y, center_x),
+        offset_weight=targets.offset_weight & (area > 0)[pair[1]],
     )
 
 

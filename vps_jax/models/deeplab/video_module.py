@@ -15,13 +15,14 @@ class VideoModule(nn.Module):
     width: int  # d
     heads: int
     position_grid: tuple[int, int]
+    pure: bool = False  # A plain Transformer block at the backbone's width, with nothing around it.
 
     def setup(self) -> None:
         self.reduction = Linear(self.width)
 
     def reduce(self, features: Array) -> Array:
         """[..., C] backbone features to the [..., d] tokens that memory holds."""
-        return self.reduction(features)
+        return features if self.pure else self.reduction(features)
 
     @nn.compact
     def __call__(self, features: Array, tokens: Array, past: Array | None) -> Array:
@@ -50,6 +51,8 @@ class VideoModule(nn.Module):
             recalled = Attention(self.heads, name="time")(query, keys, values)
             x = layer_norm(x + recalled.reshape(x.shape), "time_norm")
 
+        if self.pure:
+            return layer_norm(x + mlp(x, depth, nn.relu), "mlp_norm").reshape(features.shape)
         x = layer_norm(x + mlp(x, depth), "mlp_norm")
         # Starting at zero, the module leaves a trained image model as it is.
         update = Linear(features.shape[-1], nn.initializers.zeros, name="expansion")(x)

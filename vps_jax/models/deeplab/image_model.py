@@ -1,0 +1,97 @@
+"""Panoptic-DeepLab: the part that VPS-Transformer and ViP-DeepLab have in common."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from vps_jax.errors import UserError, choose
+from vps_jax.models.base import Model
+from vps_jax.models.deeplab import loss as losses
+from vps_jax.models.deeplab.appearance import slot_embeddings
+from vps_jax.models.deeplab.decoder import Decoder
+from vps_jax.models.deeplab.heads import APPEARANCE_STRIDE, Heads, at_cell_middles
+from vps_jax.models.deeplab.postprocess import Centers, postprocess
+from vps_jax.models.deeplab.targets import Targets, make_targets
+from vps_jax.nn.backbones import build_backbone
+from vps_jax.nn.layers import center_images, normalize_images
+from vps_jax.structures import OUTPUT_STRIDE, VOID, Array, Clip, Detection
+
+_NORMALIZATIONS = {"imagenet": normalize_images, "centered": center_images}
+
+
+class PanopticDeepLab(Model):
+    def setup(self) -> None:
+        settings = self.settings
+        if settings.decoder.coarsest_skip not in (4, 8, 16):
+            raise UserError("config.model.decoder.coarsest_skip must be 4, 8 or 16.")
+        self.backbone = build_backbone(settings.backbone, settings.output_stride)
+        self.semantic = self._decoder(settings.semantic, ("logits", len(self.labels)))
+        self.instance = self._decoder(settings.instance, ("center", 1), ("offset", 2))
+
+    @property
+    def batch_norm_epsilon(self) -> float:
+        return self.settings.batch_norm_epsilon
+
+    @nn.nowrap
+    def class_heads(self) -> tuple[str, ...]:
+        return ("semantic/logits/*",)
+
+    @nn.nowrap
+    def _decoder(self, widths: Any, *heads: tuple[str, int], **changes: Any) -> Decoder:
+        grid = {key: self.settings[key] for key in ("output_stride", "align_corners")}
+        return Decoder(heads=heads, **widths, **{**self.settings.decoder, **grid, **changes})
+
+    def _features(self, images: Array, valid: Array | None) -> list[Array]:
+        """Of [B, T, H, W, 3] frames, with a batch of B·T. Padding, not `valid`, enters as 0."""
+        normalize = choose("normalization", self.settings.normalization, _NORMALIZATIONS)
+        x = normalize(images, self.dtype)
+        if valid is not None:
+            x = jnp.where(valid[:, None, :, :, None], x, 0)
+        x = x.reshape(-1, *x.shape[2:])
+        if self.settings.align_corners:  # Sides of 32n + 1 put a cell on each corner.
+            x = jnp.pad(x, ((0, 0), (0, 1), (0, 1), (0, 0)))
+        return self.backbone(x)
+
+    def _image_heads(self, features: Sequence[Array]) -> Heads:
+        (logits,), fused = self.semantic(features)
+        shared = fused if self.settings.single_decoder else None
+        (heatmap, offsets), _ = self.instance(features, shared)
+        return Heads(logits, heatmap, offsets * OUTPUT_STRIDE, features[1])
+
+    def _image_loss(self, heads: Heads, clip: Clip) -> tuple[dict[str, Array], Targets]:
+        """The terms for the clips' last frames, and those frames' targets."""
+        settings = self.settings.loss
+        targets_of_frame = functools.partial(
+            make_targets,
+            is_thing=self.labels.thing_table,
+            sigma=settings.sigma,
+            small_area=settings.small_instance_area,
+        )
+        targets = jax.vmap(targets_of_frame)(clip.slots[:, -1], clip.classes, clip.track_ids)
+        terms = {}
+        if settings.background_weight and len(set(self.labels.is_thing)) == 2:
+            background = clip.valid & (targets.semantic == VOID)
+            targets = targets._replace(heatmap_weight=targets.heatmap_weight | background)
+            terms["background"] = settings.background_weight * losses.background_loss(
+                heads.logits, background, jnp.array(self.labels.is_thing)
+            )
+        terms |= {
+            "semantic": losses.semantic_loss(heads.logits, targets, settings.top_fraction),
+            "center": settings.center_weight * losses.center_loss(heads.heatmap, targets),
+            "offset": settings.offset_weight * losses.offset_loss(heads.offsets, targets),
+        }
+        return terms, targets
+
+    def _detect(self, heads: Heads, extent: Array, fill_void: bool) -> tuple[Detection, Centers]:
+        """From the heads of a batch of one frame."""
+        heads = jax.tree.map(lambda x: x[0], heads)
+        panoptic, centers = postprocess(
+            *heads[:3], self.labels, extent, fill_void=fill_void, **self.settings.postprocess
+        )
+        embeddings = slot_embeddings(heads.appearance, APPEARANCE_STRIDE, panoptic)
+        logits = at_cell_middles(heads.logits)
+        return Detection(panoptic, heads.flow, logits, embeddings=embeddings), centers
