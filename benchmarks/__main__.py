@@ -16,6 +16,7 @@ BENCHMARKS = {
     "vpq_arrays": "scoring",
     "vpq_files": "scoring",
     "stq_arrays": "scoring",
+    "tracking": "tracking",
 }
 
 

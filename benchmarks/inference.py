@@ -15,23 +15,12 @@ from vps_jax.datasets.label_spaces import CITYSCAPES
 from vps_jax.model_files import SavedModel
 from vps_jax.models import build_model
 from vps_jax.models.deeplab.postprocess import postprocess
-from vps_jax.models.deeplab.targets import make_targets
 from vps_jax.models.variables import as_variables, init_weights
 from vps_jax.nn.backbones import BACKBONES
 from vps_jax.nn.layers import normalize_images
-from vps_jax.ops.resize import shrink
 from vps_jax.predict import Predictor
 from vps_jax.structures import OUTPUT_STRIDE, Detection, Panoptic
 from vps_jax.tracking import TRACKERS
-
-
-@jax.jit
-def _ideal_heads(frame: Panoptic) -> list[jax.Array]:
-    """The stride-4 logits, heatmap and offsets of a network that had learned this frame."""
-    targets = make_targets(*frame[:3], CITYSCAPES.thing_table, sigma=8, small_area=0)
-    logits = jax.nn.one_hot(targets.semantic, len(CITYSCAPES), axis=0)
-    planes = (logits, targets.heatmap[None], targets.offsets)
-    return [jnp.moveaxis(shrink(x, OUTPUT_STRIDE), 0, -1) for x in planes]
 
 
 def vps_transformer() -> dict[str, Any]:
@@ -55,7 +44,7 @@ def vps_transformer() -> dict[str, Any]:
     def backbone(variables: Any, image: jax.Array) -> Any:
         return BACKBONES["resnet50"]().apply(variables, normalize_images(image[None], model.dtype))
 
-    heads = itertools.cycle([_ideal_heads(truth) for _, truth in scenes.clip(0, frames=2)])
+    heads = itertools.cycle([scenes.ideal_heads(truth) for _, truth in scenes.clip(0, frames=2)])
     flow = jnp.full((*np.array(scenes.SIZE) // OUTPUT_STRIDE, 2), 2.5)
     finish = functools.partial(postprocess, labels=CITYSCAPES, **config.model.postprocess)
     example = Detection(finish(*next(heads))[0], flow)

@@ -1,12 +1,16 @@
 """Label maps as busy as Cityscapes': 1024×2048, 19 classes, dozens of objects, ragged outlines."""
 
 import cv2
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from vps_jax.datasets.label_spaces import CITYSCAPES
 from vps_jax.datasets.synthetic.render import render
 from vps_jax.datasets.synthetic.street import LABELS, Street
-from vps_jax.structures import VOID, Panoptic
+from vps_jax.models.deeplab.targets import make_targets
+from vps_jax.ops.resize import shrink
+from vps_jax.structures import OUTPUT_STRIDE, VOID, Panoptic
 
 SIZE = (1024, 2048)
 _TRAIN_IDS = np.array([CITYSCAPES.names.index(name) for name in LABELS.names])
@@ -59,3 +63,12 @@ def clip(seed: int, frames: int = 6) -> list[tuple[Panoptic, Panoptic]]:
         guess += 500 * ((guess % 1000 % 4 == 1) & (time >= 3))
         pairs.append((_panoptic(_roughen(codes, rng, 2)), _panoptic(_roughen(guess, rng, 3))))
     return pairs
+
+
+@jax.jit
+def ideal_heads(frame: Panoptic) -> list[jax.Array]:
+    """The stride-4 logits, heatmap and offsets of a network that had learned this frame."""
+    targets = make_targets(*frame[:3], CITYSCAPES.thing_table, sigma=8, small_area=0)
+    logits = jax.nn.one_hot(targets.semantic, len(CITYSCAPES), axis=0)
+    planes = (logits, targets.heatmap[None], targets.offsets)
+    return [jnp.moveaxis(shrink(x, OUTPUT_STRIDE), 0, -1) for x in planes]

@@ -12,6 +12,7 @@ from vps_jax.config.deeplab import vps_transformer
 
 def get_config(variant: str = "") -> ConfigDict:
     config = vps_transformer(variant)
+    config.tracker = "memory"
     config.data.update(balance=0.3, focus=0.7, color_jitter=0.3)
     if variant:
         return config

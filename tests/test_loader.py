@@ -98,7 +98,7 @@ def test_balance_draws_short_sequences_as_often_as_long_ones():
 
 @pytest.mark.parametrize("lengths", [[100], [6] * 50, [1] * 40, [2]])
 def test_held_out_frames_are_not_trained_on(lengths):
-    sequences = [coded_sequence(length, range(length)) for length in lengths]
+    sequences = [coded_sequence(n, range(n))._replace(name=str(i)) for i, n in enumerate(lengths)]
     train, held = loader.hold_out(sequences, 0.1)
     kept, aside = ({id(frame) for s in part for frame in s.frames} for part in (train, held))
     assert kept and not kept & aside and len(kept | aside) == sum(lengths)

@@ -160,7 +160,7 @@ def test_no_data_says_what_to_do(cli, tmp_path):
         ("--config.model.flow.enabled=false", "needs flow"),
         ("--config.stages.stage2.frozen=('backbon/*',)", "backbon/*"),
         ("--config.init_from=nowhere", "nowhere"),
-        ("--config.data.source=mine", "synthetic is generated"),
+        ("--config.data.source=configs", "synthetic is generated"),
         ("--config=configs/global_s2.py", "no such config"),
         ("--config=configs/global_s1.py:tiny", "unknown config variant"),
     ],

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -143,7 +143,7 @@ def evaluate(
     predictor: Predictor,
     dataset: Dataset,
     split: Split,
-    other_trackers: tuple[str, ...] = (),
+    other_trackers: Collection[str] = (),
     on_prediction: Callable[[str, str, Panoptic], None] | None = None,
     stitching: str | None = None,
 ) -> Evaluation:

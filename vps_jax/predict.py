@@ -19,7 +19,7 @@ from vps_jax.models.variables import as_variables
 from vps_jax.ops.cameras import Calibration
 from vps_jax.ops.frames import pad_image, resize_image, resize_slots, scaled_size
 from vps_jax.structures import DEFAULT_RATE, OUTPUT_STRIDE, Detection, Panoptic, Size
-from vps_jax.tracking import TRACKERS, Tracker
+from vps_jax.tracking import TRACKERS, Tracker, Tracking
 from vps_jax.tracking.cameras import Stitcher
 from vps_jax.weights.initial import open_model
 
@@ -39,13 +39,12 @@ def _detect(model: Model, fill_void: bool, variables: Any, *inputs: Any) -> tupl
 
 
 @functools.lru_cache(maxsize=16)
-def _shapes(model: Model, size: Size) -> tuple[Any, Detection]:
-    """Of the memory and the detection for frames padded to `size`."""
+def memory_shapes(model: Model, size: Size) -> Any:
+    """For frames padded to `size`."""
 
     def first_step() -> Any:
         inputs = (None, False, jnp.zeros((*size, 3), jnp.uint8), jnp.array(size), False)
-        memory, found = model.init_with_output(jax.random.key(0), *inputs, method="step")[0]
-        return memory, found._replace(image=inputs[2])
+        return model.init_with_output(jax.random.key(0), *inputs, method="step")[0][0]
 
     return jax.eval_shape(first_step)
 
@@ -55,7 +54,7 @@ def check_tracker(name: str, model: Model) -> Tracker:
     tracker = choose("tracker", name, TRACKERS)
     if tracker.needs and tracker.needs not in model.gives:
         raise UserError(
-            f"the {name} tracker needs {tracker.needs}, which this model lacks. Try iou."
+            f"the {name} tracker needs {tracker.needs}, which this model lacks. Try memory."
         )
     return tracker
 
@@ -133,8 +132,10 @@ class Predictor:
         rate: float | None = None,
     ) -> Iterator[Result]:
         """Like `stream`, with several trackers on one pass of the network, and logits and flow."""
-        chosen = {name: check_tracker(name, self._model) for name in trackers or [self.tracker]}
-        states: dict[str, Any] = {}
+        chosen = {
+            name: Tracking(check_tracker(name, self._model), self._device)
+            for name in trackers or [self.tracker]
+        }
         last_size = None
         seconds = np.float32(1 / (rate or getattr(frames, "rate", DEFAULT_RATE)))
         for frame in frames:
@@ -142,12 +143,8 @@ class Predictor:
             extent = scaled_size(size, self.size, self.saved.stretch)
             padded = (_round_up(extent[0]), _round_up(extent[1]))
             started = size == last_size
-            if not started:  # A change of size is a cut: tracks end, and ids go on counting.
-                memory, like = _shapes(self._model, padded)
-                memory = jax.tree.map(self._zeros, memory)
-                for name, tracker in chosen.items():
-                    state = tracker.start(like, states[name].next_id if name in states else 1)
-                    states[name] = jax.device_put(state, self._device)
+            if not started:
+                memory = jax.tree.map(self._zeros, memory_shapes(self._model, padded))
             last_size = size
 
             inputs = (
@@ -159,9 +156,7 @@ class Predictor:
                 self._model, self.saved.fill_void, self._variables, memory, *inputs
             )
             found = found._replace(image=inputs[1], seconds=seconds)
-            tracked = {}
-            for name, tracker in chosen.items():
-                states[name], tracked[name] = tracker.step(states[name], found)
+            tracked = {name: tracking.step(found, size) for name, tracking in chosen.items()}
             for name, panoptic in jax.device_get(tracked).items():
                 slots = resize_slots(panoptic.slots[: extent[0], : extent[1]], size)
                 tracked[name] = panoptic._replace(slots=slots)

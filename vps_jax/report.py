@@ -1,7 +1,5 @@
 """A run's report.html: scores, curves, and predictions beside truth, in one file."""
 
-import base64
-import html
 import io
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,31 +9,9 @@ from matplotlib.figure import Figure
 
 from vps_jax.io.images import encode_image
 from vps_jax.metrics import tables
+from vps_jax.pages import figure_html, page, table_html, text_html
 
-_STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #222; max-width: 70rem; margin: 2rem auto;
-       padding: 0 1rem }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin-bottom: 1rem }
-th, td { padding: .2rem .8rem; text-align: right; border-bottom: 1px solid #ddd }
-th:first-child, td:first-child { text-align: left }
-img, video { max-width: 100% }
-figure { margin: 0 0 1rem }
-figcaption { color: #666 }
-"""
 _NOT_CURVES = ("step", "stage", "steps_per_second", "skipped")
-
-
-def _table(table: tables.Table) -> str:
-    def row(tag: str, cells: list[str]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-    return f"<table>{row('th', table[0])}{''.join(row('td', cells) for cells in table[1:])}</table>"
-
-
-def _figure(content: bytes, kind: str, caption: str) -> str:
-    source, caption = base64.b64encode(content).decode(), html.escape(caption)
-    image = f'<img alt="{caption}" src="data:image/{kind};base64,{source}">'
-    return f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
 
 
 def _curves(history: Sequence[Mapping[str, Any]]) -> bytes:
@@ -63,20 +39,21 @@ def render_report(
     history: Sequence[Mapping[str, Any]],
     examples: Mapping[str, np.ndarray],
 ) -> str:
-    parts = [f"<h1>{html.escape(title)}</h1>"]
+    parts = []
     if scores:
-        per_class, per_window, headline = map(_table, tables.score_tables(scores))
+        per_class, per_window, headline = map(table_html, tables.score_tables(scores))
         parts += [
             "<h2>Scores</h2>",
             headline,
-            f"<p>{html.escape(tables.describe_method(scores))}</p>",
+            text_html("p", tables.describe_method(scores)),
         ]
         parts += [per_window, "<h2>Classes</h2>", per_class]
     if examples:
         parts.append("<h2>Frame, truth and prediction</h2>")
-        parts += [_figure(encode_image(x, ".jpg"), "jpeg", name) for name, x in examples.items()]
+        parts += [
+            figure_html(encode_image(x, ".jpg"), "jpeg", name) for name, x in examples.items()
+        ]
     if history:
         caption = "By step. Validation is on clips held out of train."
-        parts += ["<h2>Training</h2>", _figure(_curves(history), "png", caption)]
-    head = f'<meta charset="utf-8"><title>{html.escape(title)}</title><style>{_STYLE}</style>'
-    return f'<!doctype html><html lang="en"><head>{head}</head><body>{"".join(parts)}</body></html>'
+        parts += ["<h2>Training</h2>", figure_html(_curves(history), "png", caption)]
+    return page(title, parts)

@@ -7,7 +7,7 @@ from tqdm import tqdm
 
 from vps_jax.datasets.base import Dataset, Frame, Sequence, Split
 from vps_jax.datasets.predictions import Predictions, read_predictions
-from vps_jax.errors import UserError, about
+from vps_jax.errors import about
 from vps_jax.metrics import Scorer
 from vps_jax.metrics.base import Overlaps, count_overlaps
 from vps_jax.parallel import thread_map
@@ -30,8 +30,6 @@ def count_frames(
 
 
 def score(dataset: Dataset, split: Split, path: str, format_spec: str = "") -> dict[str, Any]:
-    if not any(frame.label for sequence in split.sequences for frame in sequence.frames):
-        raise UserError(f"this split of {dataset.name} has no labels to score against.")
     predictions = read_predictions(path, dataset, split, format_spec)
     scorer = Scorer(split.labels, dataset.protocol, predictions.ids_span_classes)
     for sequence, _, overlaps in count_frames(dataset, split, predictions):

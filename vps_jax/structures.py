@@ -54,6 +54,13 @@ class Panoptic(NamedTuple):
         """[H, W] track ids."""
         return self.track_ids[self.slots]
 
+    def with_round_table(self) -> "Panoptic":
+        """With empty slots added, up to one of three lengths, so that jitted code is reused."""
+        length = next(n for n in (32, 256, MAX_SEGMENTS + 1) if n >= len(self.classes))
+        padding = (0, length - len(self.classes))
+        classes = np.pad(self.classes, padding, constant_values=VOID)
+        return Panoptic(self.slots, classes, *(np.pad(x, padding) for x in self[2:]))
+
     @classmethod
     def from_codes(
         cls, codes: np.ndarray, decode: Callable[[np.ndarray], tuple[Array, Array]]

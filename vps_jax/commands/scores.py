@@ -1,11 +1,28 @@
-"""Shows and saves the scores of `evaluate` and `score`."""
+"""What the commands that score have in common."""
 
 import json
 import re
-from typing import Any
+from argparse import Namespace
+from typing import TYPE_CHECKING, Any
 
 from vps_jax.errors import UserError
 from vps_jax.io.files import local_path, write_atomically
+
+if TYPE_CHECKING:
+    from vps_jax.datasets.base import Dataset, Split
+
+
+def open_truth(args: Namespace) -> tuple["Dataset", "Split"]:
+    from vps_jax.datasets import get_dataset
+    from vps_jax.datasets.base import Source
+
+    dataset, truth = get_dataset(args.dataset), Source(args.truth)
+    if dataset.download and not truth.paths:
+        raise UserError(f"give --truth, the folder or zips with the labels of {dataset.name}.")
+    split = dataset.open(truth, args.split)
+    if not any(frame.label for sequence in split.sequences for frame in sequence.frames):
+        raise UserError(f"this split of {dataset.name} has no labels to score against.")
+    return dataset, split
 
 
 def check_json_target(path: str | None) -> None:

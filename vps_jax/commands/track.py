@@ -1,11 +1,32 @@
-"""Not built."""
+"""Give any model's per-frame results ids over time, in the layout that they came in."""
 
 from argparse import ArgumentParser, Namespace
 
+from vps_jax.commands import flags
+from vps_jax.errors import UserError
+from vps_jax.io.files import check_unused
+
 
 def add_flags(parser: ArgumentParser) -> None:
-    pass
+    flags.add(parser, required="dataset predictions output", optional="tracker format source")
+    parser.add_argument("--input", metavar="FRAMES", help="their images or video, if at hand")
+    parser.add_argument(
+        "--rate", type=float, help="frames a second (default: the video's, or the data set's)"
+    )
 
 
 def run(args: Namespace) -> None:
-    raise NotImplementedError
+    output = check_unused(args.output)
+    if args.rate is not None and not 0.01 <= args.rate <= 10_000:
+        raise UserError(f"--rate must be from 0.01 to 10,000, not {args.rate}.")
+    from vps_jax.datasets import get_dataset
+    from vps_jax.datasets.base import Source, Split
+    from vps_jax.datasets.predictions import read_predictions
+    from vps_jax.track import track_files
+
+    dataset = get_dataset(args.dataset)
+    labels = dataset.labels(Source(args.source))
+    predictions = read_predictions(args.predictions, dataset, Split(labels, []), args.format)
+    options = (args.tracker or "memory", args.input, args.rate, dataset.rate)
+    track_files(predictions, labels, args.predictions, output, *options)
+    print(f"Wrote {len(predictions.frames)} frames to {output}, as {predictions.format}.")

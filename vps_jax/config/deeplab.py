@@ -67,7 +67,7 @@ def _panoptic_deeplab(family: str) -> ConfigDict:
 def vps_transformer(variant: str = "") -> ConfigDict:
     """The paper's best model on Cityscapes-VPS, or its `demo` or `smoke` form."""
     config = _panoptic_deeplab("vps_transformer")
-    config.pretrained = "timm/resnet50.a1_in1k"
+    config.update(pretrained="timm/resnet50.a1_in1k", tracker="flow")
     config.model.video = {
         "attention": "global",  # none, space, global or local
         "past_frames": 1,  # S, for global and local attention.

@@ -8,7 +8,7 @@ from vps_jax.config.shared import shared, shorten, stage, use_generated_scenes
 def mask2former(variant: str = "") -> ConfigDict:
     """Mask2Former-VPS on Swin-T with the report's optimiser, or its `demo` or `smoke` form."""
     config = ConfigDict(shared())
-    config.update(batch_size=6, tracker="clip")
+    config.batch_size = 6
     config.optimizer.update(
         schedule="cosine",
         final_rate=1e-6,
@@ -25,6 +25,7 @@ def mask2former(variant: str = "") -> ConfigDict:
         "loss": {
             "points": 12_544,
             "max_tubes": 200,  # A clip's largest, and no more than there are queries.
+            "intrusion_weight": 0.0,  # Punishes a mask for covering its neighbours.
             "max_gap": 20,  # Labelled frames from a clip's first to its second.
         },
     }
@@ -57,6 +58,7 @@ _MASK2FORMER_DEMO = {
 def mask2former_on_waymo(variant: str = "") -> ConfigDict:
     """The report's model and data. Its `demo` and `smoke` forms have a generated rig."""
     config = mask2former(variant)
+    config.tracker = "clip"
     if variant:
         side = config.data.synthetic.height
         config.data.synthetic.cameras = 3 if variant == "smoke" else 5

@@ -36,7 +36,7 @@ def shared() -> dict:
         "pretrained": "",  # The backbone's weights: a Hugging Face name, or a local path.
         "precision": "auto",
         "batch_size": 8,
-        "tracker": "flow",
+        "tracker": "memory",
         "log_every": 50,  # Steps.
         "checkpoint_every": 1000,
         "validate_every": 5000,

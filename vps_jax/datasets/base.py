@@ -117,6 +117,7 @@ class Dataset(NamedTuple):
     submission: str = "step"  # The format of its prediction files.
     spacing: int = 1  # Video frames from one of its frames to the next.
     rate: float = DEFAULT_RATE  # Its frames a second.
+    clip_in_name: bool = False  # Whether a frame's name begins with its sequence's, and _.
     stills: str = ""  # The data set that image stages train on instead.
     image_advice: str = ""  # Said when images are missing.
     # From DeepLab2's train ids to classes, where they differ.

@@ -49,6 +49,7 @@ CITYSCAPES_DVPS = Dataset(
     submission="dvps",
     spacing=5,
     rate=17 / 5,
+    clip_in_name=True,
     stills="cityscapes",
     train_ids={**{index: index for index in range(len(LABELS))}, len(LABELS): VOID, _IGNORE: VOID},
 )

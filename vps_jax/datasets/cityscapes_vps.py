@@ -165,6 +165,7 @@ CITYSCAPES_VPS = Dataset(
     "cityscapes-dataset.com.",
     submission="vpsnet",
     rate=17,
+    clip_in_name=True,
     stills="cityscapes",
     image_advice="Memory, flow and tracking need the frames next to the labelled ones, and a tree "
     "from the authors' scripts has none for train. Add leftImg8bit_sequence_trainvaltest.zip, or "

@@ -3,28 +3,43 @@
 import collections
 import functools
 import io
-import posixpath
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, TypeVar
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vps_jax.datasets.base import Dataset, Split
+from vps_jax.datasets.pairing import Key, Pairing, keys_of_files
+from vps_jax.datasets.vip_pairs import Reader, stitch
 from vps_jax.errors import UserError, about, choose, name_some
 from vps_jax.io.files import File, FileTree, json_fields, parse_json
 from vps_jax.io.images import check_frame_size, decode_colors
 from vps_jax.io.label_files import decode_rgb_ids, unpack_step
 from vps_jax.structures import VOID, LabelSpace, Panoptic
 
-T = TypeVar("T")
-Key = tuple[str, str]  # Sequence and frame.
 Numbering = Mapping[int, int]  # From a file's class numbers to our classes.
+
+
+class Listing(NamedTuple):
+    """The JSON file of a format that has one."""
+
+    file: File
+    content: dict[str, Any]
+    entries: dict[Key, dict[str, Any]]  # Each frame's annotation within `content`.
 
 
 class Predictions(NamedTuple):
     format: str  # As `--format` would name it.
-    frames: dict[Key, Callable[[], Panoptic]]
-    ids_span_classes: bool  # Whether an id alone names an object.
+    frames: dict[Key, Reader]  # In order.
+    files: dict[Key, File]
+    numbering: Numbering
+    listing: Listing | None = None
+
+    @property
+    def ids_span_classes(self) -> bool:
+        """Whether an id alone names an object."""
+        return self.listing is not None
 
 
 def _decode_png(content: bytes) -> Panoptic:
@@ -52,37 +67,6 @@ _MAP_FORMATS = {
 }
 # Formats whose PNGs hold segment ids that a JSON file explains.
 _JSON_FORMATS = ("vpsnet", "vipseg", "coco")
-
-
-class _Frames:
-    """Finds the labelled frame that a file's folder and stem name."""
-
-    def __init__(self, split: Split) -> None:
-        self.keys = [
-            (s.name, frame.name) for s in split.sequences for frame in s.frames if frame.label
-        ]
-        # A name that begins with its sequence's needs no folder.
-        self._by_name = {key[1]: key for key in self.keys if f"{key[1]}_".startswith(f"{key[0]}_")}
-        self._by_folder = {(posixpath.basename(key[0]), key[1]): key for key in self.keys}
-
-    def pair(self, items: Iterable[tuple[str, T]], what: str) -> dict[Key, T]:
-        """Items by frame, from their paths. Every frame must have exactly one."""
-        paired: dict[Key, tuple[str, T]] = {}
-        extra = []
-        for path, item in items:
-            folder, name = posixpath.split(posixpath.splitext(path)[0])
-            name = name.removesuffix("_leftImg8bit")
-            key = self._by_folder.get((posixpath.basename(folder), name)) or self._by_name.get(name)
-            if key is None:
-                extra.append(path)
-            elif paired.setdefault(key, (path, item))[0] != path:
-                raise UserError(f"{paired[key][0]} and {path} are both {what}s of {'/'.join(key)}.")
-        missing = ["/".join(dict.fromkeys(key)) for key in self.keys if key not in paired]
-        faults = [f"No {what} for {name_some(missing, 3)}."] if missing else []
-        faults += [f"No labelled frame for the {what} {name_some(extra, 3)}."] if extra else []
-        if faults:
-            raise UserError(" ".join(faults))
-        return {key: paired[key][1] for key in self.keys}
 
 
 def _pick_numbering(
@@ -117,25 +101,46 @@ def _renumber(panoptic: Panoptic, numbering: Numbering, labels: LabelSpace) -> P
     return Panoptic.from_codes(panoptic.slots, decode)
 
 
+def _pair_maps(found: dict[str, File], frames: Pairing) -> tuple[dict[Key, File], dict[Key, File]]:
+    """Each frame's file, and ViP-DeepLab's second view of it: the last frame's NAME_next."""
+    own = [(file.path, file) for stem, file in found.items() if not stem.endswith("_next")]
+    nexts = [
+        ("".join(file.path.rsplit("_next", 1)), file)
+        for stem, file in found.items()
+        if stem.endswith("_next")
+    ]
+    if not nexts:
+        return frames.pair(own, "prediction"), {}
+    by_frame = frames.match(nexts, "prediction")[0]
+    steps = [(a, b) for a, b in itertools.pairwise(frames.keys) if a[0] == b[0]]
+    if missing := ["/".join(before) for before, _ in steps if before not in by_frame]:
+        raise UserError(f"No _next file for {name_some(missing, 3)}, as ViP-DeepLab's pairs need.")
+    views = {key: by_frame[before] for before, key in steps}
+    # A sequence's last frame begins no pair, so it may have no file of its own.
+    inner = {before for before, _ in steps}
+    return frames.pair(own, "prediction", {k: x for k, x in views.items() if k not in inner}), views
+
+
 def _read_maps(
-    tree: FileTree, name: str, frames: _Frames, numberings: dict[str, Numbering], labels: LabelSpace
+    found: dict[str, File],
+    name: str,
+    frames: Pairing,
+    numberings: dict[str, Numbering],
+    labels: LabelSpace,
 ) -> Predictions:
-    suffix, decode = _MAP_FORMATS[name]
-    found = tree.find(rf"raw_panoptic/(.+)\.{suffix}") or tree.find(rf"([^/]+/[^/]+)\.{suffix}")
-    if pair := next((file for stem, file in found.items() if stem.endswith("_next")), None):
-        raise UserError(
-            f"{pair.path} is raw ViP-DeepLab output, whose ids hold only within a pair of frames. "
-            "Stitch the pairs into tracks first."
-        )
-    files = frames.pair(((file.path, file) for file in found.values()), "prediction")
+    decode = _MAP_FORMATS[name][1]
+    files, views = _pair_maps(found, frames)
     used = ((f.path, set(f.decode(decode).classes.tolist())) for f in files.values())
     ids = _pick_numbering(numberings, used, name)
 
     def read(content: bytes) -> Panoptic:
         return _renumber(decode(content), numberings[ids], labels)
 
-    readers = {key: functools.partial(file.decode, read) for key, file in files.items()}
-    return Predictions(f"{name}:{ids}", readers, ids_span_classes=False)  # type: ignore[arg-type]
+    def readers(chosen: dict[Key, File]) -> dict[Key, Reader]:
+        return {key: functools.partial(file.decode, read) for key, file in chosen.items()}
+
+    by_frame = stitch(readers(files), readers(views)) if views else readers(files)
+    return Predictions(f"{name}:{ids}", by_frame, files, numberings[ids])
 
 
 def _named_annotations(name: str, annotations: list[Any], keys: list[Key]) -> list[tuple[str, Any]]:
@@ -167,9 +172,12 @@ def _named_annotations(name: str, annotations: list[Any], keys: list[Key]) -> li
 
 
 def _read_listed(
-    tree: FileTree, name: str, listing: File, frames: _Frames, numberings: dict[str, Numbering]
+    found: dict[str, File],
+    name: str,
+    listing: File,
+    frames: Pairing,
+    numberings: dict[str, Numbering],
 ) -> Predictions:
-    found = tree.find(r"pan_pred/(.+)\.png") or tree.find(r"([^/]+/[^/]+)\.png")
     files = frames.pair(((file.path, file) for file in found.values()), "prediction")
     with json_fields(listing) as content:
         named = _named_annotations(name, content["annotations"], frames.keys)
@@ -177,16 +185,16 @@ def _read_listed(
             path for path, n in collections.Counter(p for p, _ in named).items() if n > 1
         ]:
             raise UserError(f"two annotations for {name_some(repeated, 3)}.")
-        segments = frames.pair(
-            ((path, entry["segments_info"]) for path, entry in named), "annotation"
-        )
+        entries = frames.pair(named, "annotation")
+        segments = {key: entry["segments_info"] for key, entry in entries.items()}
         used = ((key[1], {s["category_id"] for s in info}) for key, info in segments.items())
         ids = _pick_numbering(numberings, used, name)
-    readers = {
+    readers: dict[Key, Reader] = {
         key: functools.partial(file.decode, decode_rgb_ids, segments[key], numberings[ids])
         for key, file in files.items()
     }
-    return Predictions(f"{name}:{ids}", readers, ids_span_classes=True)  # type: ignore[arg-type]
+    described = Listing(listing, content, entries)
+    return Predictions(f"{name}:{ids}", readers, files, numberings[ids], described)
 
 
 def _listing(tree: FileTree) -> tuple[File, dict[str, Any]] | None:
@@ -218,8 +226,11 @@ def _detect(tree: FileTree, listing: tuple[File, dict[str, Any]] | None) -> str:
 def read_predictions(
     path: str, dataset: Dataset, split: Split, format_spec: str = ""
 ) -> Predictions:
-    """`format_spec` is FORMAT[:train_ids|:label_ids]. What it leaves out is recognised."""
-    tree, frames, labels = FileTree([path]), _Frames(split), split.labels
+    """`format_spec` is FORMAT[:train_ids|:label_ids]. What it leaves out is recognised.
+
+    For a split without sequences, the files say which frames there are.
+    """
+    tree, labels = FileTree([path]), split.labels
     name, _, ids = format_spec.partition(":")
     listing = None if name in _MAP_FORMATS else _listing(tree)
     name = name or _detect(tree, listing)
@@ -235,10 +246,19 @@ def read_predictions(
     if ids:
         numberings = {ids: choose("class numbering", ids, numberings)}
 
+    folder, suffix = (
+        ("raw_panoptic", _MAP_FORMATS[name][0]) if name in _MAP_FORMATS else ("pan_pred", "png")
+    )
+    found = tree.find(rf"{folder}/(.+)\.{suffix}") or tree.find(rf"([^/]+/[^/]+)\.{suffix}")
+    keys = [(s.name, frame.name) for s in split.sequences for frame in s.frames if frame.label]
+    own = (file.path for stem, file in found.items() if not stem.endswith("_next"))
+    frames = Pairing(keys or keys_of_files(own, dataset))
+    if not frames.keys:
+        raise UserError(f"{path} holds no .{suffix} predictions.")
     if name in _MAP_FORMATS:
-        return _read_maps(tree, name, frames, numberings, labels)
+        return _read_maps(found, name, frames, numberings, labels)
     if listing is None:
         raise UserError(
             f"{path}: the {name} format needs a JSON file with annotations, such as pred.json."
         )
-    return _read_listed(tree, name, listing[0], frames, numberings)
+    return _read_listed(found, name, listing[0], frames, numberings)

@@ -9,6 +9,8 @@ from vps_jax.errors import UserError
 from vps_jax.ops.overlap import overlap_table
 from vps_jax.structures import VOID, LabelSpace, Panoptic, find_runs
 
+Totals = dict[str, np.ndarray]
+
 _RUNS_A_CALL = 1 << 15
 
 
@@ -122,6 +124,18 @@ class Metric:
 
     def result(self) -> dict[str, Any]:
         """Fractions from 0 to 1, and None for what the data doesn't define."""
+        totals = self.totals()
+        return self.summary(totals) | {"per_class": self._per_class(totals)}
+
+    def totals(self) -> Totals:
+        """The counts that `summary` divides. Those of different scenes add up."""
+        raise NotImplementedError
+
+    def summary(self, totals: Totals) -> dict[str, Any]:
+        """`result` without `per_class`, for any totals."""
+        raise NotImplementedError
+
+    def _per_class(self, totals: Totals) -> dict[str, dict[str, Any]]:
         raise NotImplementedError
 
     def _add(self, overlaps: Overlaps, sequence: Hashable, scene: str) -> None:

@@ -1,9 +1,10 @@
 """All of a benchmark's metrics from one count of each frame."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple, Self
 
-from vps_jax.metrics.base import Metric, Overlaps
+from vps_jax.metrics.base import Metric, Overlaps, Totals
+from vps_jax.metrics.mistakes import Mistakes
 from vps_jax.metrics.stq import STQ, MeanIoU
 from vps_jax.metrics.vpq import VPQ
 from vps_jax.structures import LabelSpace
@@ -28,7 +29,7 @@ class Scorer(Metric):
         self._across_cameras = False
         self._metrics: tuple[Metric, ...] = (
             VPQ(labels, protocol.windows or (1,), ids_span_classes),
-            STQ(labels) if protocol.windows else MeanIoU(labels),
+            *([STQ(labels), Mistakes(labels)] if protocol.windows else [MeanIoU(labels)]),
         )
 
     def _add(self, overlaps: Overlaps, sequence: Hashable, scene: str) -> None:
@@ -43,19 +44,25 @@ class Scorer(Metric):
         self.frames += other.frames
         self._across_cameras |= other._across_cameras
 
-    def result(self) -> dict[str, Any]:
-        def applicable(scores: dict[str, Any]) -> dict[str, Any]:
-            names = {"stq": "wstq", "aq": "waq"} if self._across_cameras else {}
-            return {
-                names.get(k, k): v
-                for k, v in scores.items()
-                if self.protocol.windows or "vpq" not in k
-            }
-
-        panoptic, semantic = (metric.result() for metric in self._metrics)
-        per_class = {
-            name: applicable(panoptic["per_class"][name] | semantic["per_class"][name])
-            for name in self.labels.names
+    def _joined(self, parts: Iterable[dict[str, Any]]) -> dict[str, Any]:
+        """The scores that apply, under this benchmark's names."""
+        names = {"stq": "wstq", "aq": "waq"} if self._across_cameras else {}
+        return {
+            names.get(key, key): value
+            for part in parts
+            for key, value in part.items()
+            if self.protocol.windows or "vpq" not in key
         }
-        header = {"protocol": self.protocol.name, "frames": self.frames}
-        return header | applicable(panoptic | semantic) | {"per_class": per_class}
+
+    def totals(self) -> Totals:
+        return {key: x for metric in self._metrics for key, x in metric.totals().items()}
+
+    def summary(self, totals: Totals) -> dict[str, Any]:
+        return self._joined(metric.summary(totals) for metric in self._metrics)
+
+    def _per_class(self, totals: Totals) -> dict[str, dict[str, Any]]:
+        parts = [metric._per_class(totals) for metric in self._metrics]
+        return {name: self._joined(part[name] for part in parts) for name in self.labels.names}
+
+    def result(self) -> dict[str, Any]:
+        return {"protocol": self.protocol.name, "frames": self.frames} | super().result()

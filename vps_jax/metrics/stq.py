@@ -7,7 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from vps_jax.metrics.base import VOID_KEY, Metric, Overlaps, class_of, id_of, mean_or_none, ratio
+from vps_jax.metrics.base import (
+    VOID_KEY,
+    Metric,
+    Overlaps,
+    Totals,
+    class_of,
+    id_of,
+    mean_or_none,
+    ratio,
+)
 from vps_jax.structures import VOID, LabelSpace
 
 
@@ -29,15 +38,17 @@ class MeanIoU(Metric):
     def _merge(self, other: Self) -> None:
         self._confusion += other._confusion
 
-    def result(self) -> dict[str, Any]:
+    def totals(self) -> Totals:
         hits = self._confusion.diagonal()
-        iou = ratio(hits, self._confusion.sum(0) + self._confusion.sum(1) - hits)
-        return {
-            "miou": mean_or_none(iou if self.void_is_a_class else iou[:-1]),
-            "per_class": {
-                n: {"iou": mean_or_none(iou[[i]])} for i, n in enumerate(self.labels.names)
-            },
-        }
+        return {"hits": hits, "union": self._confusion.sum(0) + self._confusion.sum(1) - hits}
+
+    def summary(self, totals: Totals) -> dict[str, Any]:
+        iou = ratio(totals["hits"], totals["union"])
+        return {"miou": mean_or_none(iou if self.void_is_a_class else iou[:-1])}
+
+    def _per_class(self, totals: Totals) -> dict[str, dict[str, Any]]:
+        iou = ratio(totals["hits"], totals["union"])
+        return {name: {"iou": mean_or_none([x])} for name, x in zip(self.labels.names, iou)}
 
 
 class STQ(MeanIoU):
@@ -68,7 +79,7 @@ class STQ(MeanIoU):
         for sequence, pairs in other._pairs.items():
             self._count(sequence, pairs.items())
 
-    def result(self) -> dict[str, Any]:
+    def totals(self) -> Totals:
         quality, tubes = np.zeros((2, len(self.labels)))
         for pairs in filter(None, self._pairs.values()):
             truth, prediction = np.array(list(pairs)).T
@@ -83,9 +94,15 @@ class STQ(MeanIoU):
             both = (truth != VOID_KEY) & (prediction != VOID_KEY)
             np.add.at(quality, class_of(truth[both]), terms[both])
             np.add.at(tubes, class_of(true_keys[true_keys != VOID_KEY]), 1)
-        scores = super().result()
-        for name, value in zip(self.labels.names, ratio(quality, tubes)):
-            scores["per_class"][name]["aq"] = mean_or_none([value])
-        aq = float(quality.sum() / max(tubes.sum(), 1))
-        stq = None if scores["miou"] is None else math.sqrt(aq * scores["miou"])
-        return {"stq": stq, "aq": aq, **scores}
+        return super().totals() | {"association": quality, "tubes": tubes}
+
+    def summary(self, totals: Totals) -> dict[str, Any]:
+        miou = super().summary(totals)["miou"]
+        aq = float(totals["association"].sum() / max(totals["tubes"].sum(), 1))
+        return {"stq": None if miou is None else math.sqrt(aq * miou), "aq": aq, "miou": miou}
+
+    def _per_class(self, totals: Totals) -> dict[str, dict[str, Any]]:
+        classes = super()._per_class(totals)
+        for scores, aq in zip(classes.values(), ratio(totals["association"], totals["tubes"])):
+            scores["aq"] = mean_or_none([aq])
+        return classes

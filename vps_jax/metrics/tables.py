@@ -1,11 +1,12 @@
 """Scores as tables of text in percent, for the terminal and the report."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 Table = list[list[str]]  # The first row is the header.
 
-_TITLES = {
+TITLES = {
     "vpq": "VPQ",
     "vpq_things": "VPQ things",
     "vpq_stuff": "VPQ stuff",
@@ -28,15 +29,15 @@ def percent(value: float | None) -> str:
 
 def score_table(corner: str, rows: Mapping[str, Mapping[str, Any]]) -> Table:
     """One row for each named set of scores."""
-    keys = [key for key in _TITLES if key in next(iter(rows.values()))]
+    keys = [key for key in TITLES if key in next(iter(rows.values()))]
     body = [[name, *(percent(scores[key]) for key in keys)] for name, scores in rows.items()]
-    return [[corner, *(_TITLES[key] for key in keys)], *body]
+    return [[corner, *(TITLES[key] for key in keys)], *body]
 
 
 def window_table(scores: Mapping[str, Any]) -> Table:
     """All, things and stuff: VPQ for each window, or PQ, SQ and RQ for stills."""
     if "vpq" not in scores:
-        rows = {_TITLES[key]: [scores[key + g] for g in _GROUPS] for key in ("pq", "sq", "rq")}
+        rows = {TITLES[key]: [scores[key + g] for g in _GROUPS] for key in ("pq", "sq", "rq")}
     else:
         rows = {
             f"VPQ, window of {window}": [scores[f"vpq{g}_by_window"][window] for g in _GROUPS]
@@ -78,3 +79,30 @@ def describe_method(scores: Mapping[str, Any]) -> str:
 
 def summary(scores: Mapping[str, Any]) -> str:
     return "\n\n".join([*map(as_text, score_tables(scores)), describe_method(scores)])
+
+
+def as_markdown(table: Table) -> str:
+    rows = [[re.sub(r"([\\`*_<>&|~\[\]])", r"\\\1", cell) for cell in row] for row in table]
+    rows.insert(1, ["---", *["---:"] * (len(table[0]) - 1)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+_LATEX = {
+    **{sign: f"\\{sign}" for sign in "#$%&_{}"},
+    **{sign: f"{{{sign}}}" for sign in "[*"},  # At a row's start, \\ would take these as its own.
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "−": "$-$",
+}
+
+
+def as_latex(table: Table) -> str:
+    header, *rows = (
+        " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in row) + r" \\" for row in table
+    )
+    opening = rf"\begin{{tabular}}{{l{'r' * (len(table[0]) - 1)}}}"
+    return "\n".join([opening, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"])

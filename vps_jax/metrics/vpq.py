@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from vps_jax.errors import UserError
-from vps_jax.metrics.base import Metric, Overlaps, class_of, id_of, mean_or_none, ratio
+from vps_jax.metrics.base import Metric, Overlaps, Totals, class_of, id_of, mean_or_none, ratio
 from vps_jax.structures import VOID, LabelSpace
 
 
@@ -84,29 +84,35 @@ class VPQ(Metric):
         for window, counts in self._counts.items():
             counts += other._counts[window]
 
-    def result(self) -> dict[str, Any]:
-        things = np.array(self.labels.is_thing)
-        quality = {
-            w: ratio(iou, tp + (fp + fn) / 2) for w, (iou, tp, fp, fn) in self._counts.items()
-        }
-        iou, tp, fp, fn = self._counts[1]
-        rq = ratio(tp, tp + (fp + fn) / 2)
-        by_class = {"pq": quality[1], "sq": iou / np.maximum(tp, 1) + 0 * rq, "rq": rq}
+    def totals(self) -> Totals:
+        return {f"window {window}": counts for window, counts in self._counts.items()}
 
+    def _by_class(self, totals: Totals) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+        """VPQ for each window, and PQ, SQ and RQ. A class that never occurs has NaN."""
+
+        def quality(iou: np.ndarray, tp: np.ndarray, *errors: np.ndarray) -> np.ndarray:
+            return ratio(iou, tp + sum(errors) / 2)
+
+        iou, tp, fp, fn = totals["window 1"]
+        rq = quality(tp, tp, fp, fn)
+        stills = {"pq": quality(iou, tp, fp, fn), "sq": iou / np.maximum(tp, 1) + 0 * rq, "rq": rq}
+        return {str(w): quality(*totals[f"window {w}"]) for w in self.windows}, stills
+
+    def _scores(self, by_class: tuple[Totals, Totals], group: Any, suffix: str) -> dict[str, Any]:
+        by_window, stills = ({k: mean_or_none(x[group]) for k, x in p.items()} for p in by_class)
+        return {
+            f"vpq{suffix}": mean_or_none(list(by_window.values())),
+            f"vpq{suffix}_by_window": by_window,
+            **{key + suffix: value for key, value in stills.items()},
+        }
+
+    def summary(self, totals: Totals) -> dict[str, Any]:
+        things, by_class = np.array(self.labels.is_thing), self._by_class(totals)
         scores: dict[str, Any] = {}
         for suffix, group in ("", slice(None)), ("_things", things), ("_stuff", ~things):
-            by_window = {str(w): mean_or_none(quality[w][group]) for w in self.windows}
-            scores[f"vpq{suffix}"] = mean_or_none(list(by_window.values()))
-            scores[f"vpq{suffix}_by_window"] = by_window
-            scores |= {
-                key + suffix: mean_or_none(values[group]) for key, values in by_class.items()
-            }
-        scores["per_class"] = {
-            name: {
-                "vpq": mean_or_none([quality[w][index] for w in self.windows]),
-                "vpq_by_window": {str(w): mean_or_none(quality[w][[index]]) for w in self.windows},
-                **{key: mean_or_none(values[[index]]) for key, values in by_class.items()},
-            }
-            for index, name in enumerate(self.labels.names)
-        }
+            scores |= self._scores(by_class, group, suffix)
         return scores
+
+    def _per_class(self, totals: Totals) -> dict[str, dict[str, Any]]:
+        by_class = self._by_class(totals)
+        return {name: self._scores(by_class, [i], "") for i, name in enumerate(self.labels.names)}

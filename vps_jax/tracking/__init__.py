@@ -2,10 +2,13 @@
 
 import functools
 
-from vps_jax.tracking import clips, mutual, next_frame
-from vps_jax.tracking.base import Tracker, last_frame
+from vps_jax.tracking import clips, memory, mutual, next_frame
+from vps_jax.tracking.base import Tracker, Tracking, last_frame
+
+__all__ = ["TRACKERS", "Tracker", "Tracking"]
 
 TRACKERS = {
+    "memory": Tracker(memory.empty, memory.step),
     "flow": Tracker(last_frame, mutual.step, needs="flow"),
     "clip": Tracker(last_frame, clips.step, needs="previous_slots"),
     "next_frame": Tracker(last_frame, next_frame.step, needs="carried_slots"),

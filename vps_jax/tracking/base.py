@@ -44,3 +44,21 @@ def assign_ids(panoptic: Panoptic, inherited: Array, next_id: Array) -> tuple[Pa
     born = is_instance & (inherited == 0)
     ids = jnp.where(born, next_id + jnp.cumsum(born) - 1, inherited * is_instance)
     return panoptic._replace(track_ids=ids), next_id + born.sum()
+
+
+class Tracking:
+    """Runs a tracker over one video. A change of size is a cut: tracks end, and ids count on."""
+
+    def __init__(self, tracker: Tracker, device: Any = None) -> None:
+        self._tracker, self._device = tracker, device
+        self._state = TrackerState(1, None)
+        self._size: Any = None
+
+    def step(self, detection: Detection, size: Any = None) -> Panoptic:
+        """`size` is the frame's own, if the detection's differs."""
+        size = size or detection.panoptic.slots.shape
+        if size != self._size:
+            state = self._tracker.start(detection, self._state.next_id)
+            self._state, self._size = jax.device_put(state, self._device), size
+        self._state, tracked = self._tracker.step(self._state, detection)
+        return tracked

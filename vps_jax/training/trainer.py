@@ -208,7 +208,8 @@ class Trainer:
         stage, predictor = self.plan.stages[-1], self._predictor()
         split = self.plan.val or stage.held_out
         split_name = "val" if self.plan.val else "clips held out of train"
-        evaluation = evaluate(predictor, stage.dataset, split, other_trackers=("iou", "none"))
+        others = [n for n, t in TRACKERS.items() if not t.needs or t.needs in self.model.gives]
+        evaluation = evaluate(predictor, stage.dataset, split, other_trackers=others)
         scores = {"dataset": stage.dataset.name, "split": split_name, **evaluation.scores}
         title = f"{self.workdir.absolute().name} on {stage.dataset.name}, {split_name}"
         report = render_report(title, evaluation.scores, self.log.history, evaluation.examples)

@@ -17,13 +17,13 @@ from vps_jax.ops.cameras import coverage
 
 
 @functools.lru_cache(maxsize=8)
-def _street(split: str, number: int) -> Street:
-    return Street(seed=(SPLITS.index(split), number))
+def _street(split: str, number: int, all_round: bool) -> Street:
+    return Street((SPLITS.index(split), number), all_round)
 
 
 @functools.lru_cache(maxsize=64)  # A frame's image, label and flow come from one rendering.
 def _rendering(split: str, number: int, time: int, mount: Mount) -> Rendering:
-    street = _street(split, number)
+    street = _street(split, number, all_round=mount.radius > 0)
     camera = functools.partial(mount.on, street.camera)
     return render(street.shapes, camera, time, mount.size, street.light)
 

@@ -26,7 +26,9 @@ def _vector(*values: float) -> np.ndarray:
 
 
 class Street:
-    def __init__(self, seed: Sequence[int]) -> None:
+    def __init__(self, seed: Sequence[int], all_round: bool = False) -> None:
+        """`all_round` puts people and other lanes' cars beside the vehicle too, for a rig."""
+        self._nearer = 8 * all_round  # Metres.
         rng = self._rng = np.random.default_rng(seed)
         self._track_ids = itertools.count(1)
         self._speed = rng.uniform(0.15, 0.5)  # Metres a frame.
@@ -84,7 +86,7 @@ class Street:
             look, outline = paint.tree(rng, half)
             x = side * (edge + walk + (lawn * rng.uniform(0.1, 0.6) if lawn else -0.3))
             self._add(x, z, -0.05, half, look, VEGETATION, outline=outline)
-        for z in self._spaced(6, 24, (3, 14)):
+        for z in self._spaced(6 - self._nearer, 24 - self._nearer, (3, 14)):
             x = side * (edge + rng.uniform(0.3, walk - 0.5))
             self._add_person(x, z, _CURB, _vector(0, 0, rng.uniform(-0.15, 0.15)))
 
@@ -97,11 +99,11 @@ class Street:
         ahead, oncoming = self._speed + rng.uniform(-0.1, 0.25), -rng.uniform(0.2, 0.6)
         for z in self._spaced(9, 24, (9, 26)):
             self._add_car(_LANE / 2, z, ahead)
-        for z in self._spaced(6, 36, (7, 18)):
+        for z in self._spaced(6 - self._nearer / 2, 36 - self._nearer, (7, 18)):
             self._add_car(-_LANE / 2, z, oncoming)
         if edge > _LANE + 2:
             for side in (-1, 1):
-                for z in self._spaced(5, 28, (6, 20)):
+                for z in self._spaced(5 - self._nearer, 28 - self._nearer, (6, 20)):
                     self._add_car(side * (edge - 1.1), z, 0)
         for _ in range(rng.integers(3)):  # People who cross the road.
             x = rng.uniform(-edge, edge)

@@ -82,12 +82,15 @@ class Mask2Former(Model):
             class_logits, vectors, encoded.mask_features, tubes, keys
         )
         count = jnp.maximum(tubes.present.sum(), 1)
-        return {
+        terms = {
             "class": losses.CLASS_WEIGHT
             * (sums["class"].sum(1) / sums["class_weights"].sum(1)).sum(),
             "mask": losses.MASK_WEIGHT * sums["mask"].sum() / count,
             "dice": losses.DICE_WEIGHT * sums["dice"].sum() / count,
         }
+        if settings.intrusion_weight:
+            terms["intrusion"] = settings.intrusion_weight * sums["intrusion"].sum() / count
+        return terms
 
     def stream(
         self, memory: Encoded | None, started: Array, images: Array
@@ -114,6 +117,6 @@ class Mask2Former(Model):
         return memory, Detection(
             clip._replace(slots=clip.slots[-1]),
             logits=semantic_logits(class_logits, mask_logits[:, -1]),
-            previous_slots=clip.slots[0] if self.gives else None,
+            previous_slots=clip.slots[0] if self.settings.frames > 1 else None,
             embeddings=jnp.pad(queries, ((len(clip.classes) - len(queries), 0), (0, 0))),
         )

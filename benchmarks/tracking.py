@@ -1,0 +1,110 @@
+"""Trackers on real motion and occlusion: the KITTI MOTS masks of Voigtlaender et al."""
+
+import collections
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import cv2
+import numpy as np
+
+from benchmarks.peers import run_deeplab2
+from benchmarks.timing import median_seconds, peer_file
+from vps_jax.metrics import STQ
+from vps_jax.structures import LabelSpace, Panoptic
+from vps_jax.track import track
+
+LABELS = LabelSpace(("rest", "car", "pedestrian"), (False, True, True), ((0, 0, 0),) * 3)
+RATE = 10  # Frames a second.
+# The tracker's settings were fitted on the first six alone.
+SEQUENCES = {
+    "tuned": ("0000", "0003", "0005", "0011", "0015", "0019"),
+    "unseen": ("0001", "0004", "0009", "0012", "0017", "0020"),
+}
+_SLOTS = 32
+_IGNORE = "10"
+
+
+def _run_lengths(text: str) -> list[int]:
+    """COCO's form: signed numbers of five bits a letter, each added to the last but one."""
+    lengths: list[int] = []
+    value = shift = 0
+    for code in text.encode():
+        value, shift = value | (code - 48 & 31) << shift, shift + 5
+        if not code - 48 & 32:
+            value -= (code - 48 & 16) << shift - 4
+            lengths.append(value + (lengths[-2] if len(lengths) > 2 else 0))
+            value = shift = 0
+    return lengths
+
+
+def read_masks(sequence: str) -> Iterator[Panoptic]:
+    """Slot 1 is all that is no object, and the objects follow."""
+    lines = collections.defaultdict(list)
+    for line in peer_file("KITTI_MOTS", f"{sequence}.txt").read_text().splitlines():
+        frame, number, label, height, width, runs = line.split()
+        lines[int(frame)] += [(int(number), int(label), runs)] * (label != _IGNORE)
+    for index in range(max(lines) + 1):
+        columns = np.ones(int(height) * int(width), np.uint8)
+        classes, ids = np.zeros((2, _SLOTS), np.int32)
+        classes[0] = LABELS.void
+        for slot, (ids[slot], classes[slot], runs) in enumerate(lines[index], 2):
+            lengths = _run_lengths(runs)
+            lengths = lengths[: len(lengths) // 2 * 2]
+            inside = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths[:])[lengths[0] :]
+            columns[lengths[0] :][: len(inside)][inside] = slot
+        slots = cv2.transpose(columns.reshape(int(width), int(height)))
+        yield Panoptic(slots, classes, ids, np.ones(_SLOTS, np.float32))
+
+
+def shuffled(truth: Panoptic, rng: np.random.Generator) -> Panoptic:
+    """The same masks, with neither ids nor the order of slots to go by."""
+    order = np.r_[0, 1, 2 + rng.permutation(_SLOTS - 2)]
+    slots = cv2.LUT(truth.slots, np.resize(np.argsort(order), 256).astype(np.uint8))
+    ids = np.arange(_SLOTS, dtype=np.int32) * (truth.track_ids[order] != 0)
+    return Panoptic(slots, truth.classes[order], ids, truth.scores)
+
+
+def damaged(truth: Panoptic, rng: np.random.Generator) -> Panoptic:
+    """A tenth of the masks missing, and outlines moved by a smooth field of about two pixels."""
+    missing = (rng.random(_SLOTS) < 0.1) & (truth.track_ids != 0)
+    slots = cv2.LUT(truth.slots, np.resize(np.where(missing, 1, range(_SLOTS)), 256).astype("u1"))
+    height, width = slots.shape
+    shifts = rng.normal(0, 2, (height // 16, width // 16, 2)).astype(np.float32)
+    method = cv2.INTER_NEAREST | cv2.WARP_RELATIVE_MAP
+    field = cv2.resize(shifts, (width, height), interpolation=cv2.INTER_CUBIC)
+    slots = cv2.remap(slots, field, None, method, borderMode=cv2.BORDER_REPLICATE)
+    return truth._replace(slots=slots, track_ids=truth.track_ids * ~missing)
+
+
+def association(names: Iterable[str], sequences: Iterable[str]) -> dict[str, float]:
+    """AQ of each tracker in each condition."""
+    metrics: dict[str, STQ] = collections.defaultdict(lambda: STQ(LABELS))
+    for sequence in sequences:
+        truth, rng = list(read_masks(sequence)), np.random.default_rng(int(sequence))
+        clean = [shuffled(frame, rng) for frame in truth]
+        conditions = {
+            "all frames": (clean, 1),
+            "every second frame": (clean, 2),
+            "damaged": ([shuffled(damaged(frame, rng), rng) for frame in truth], 1),
+        }
+        for name, (condition, (frames, step)) in itertools.product(names, conditions.items()):
+            results = track(frames[::step], tracker=name, rate=RATE / step)
+            for true, found in zip(truth[::step], results):
+                metrics[f"{name}, {condition}"].update(true, found, sequence)
+    return {key: metric.result()["aq"] for key, metric in metrics.items()}
+
+
+def tracking() -> dict[str, Any]:
+    """Seconds a frame beside DeepLab2's IoU tracker, and AQ beside the paper's rule, `iou`."""
+    rng = np.random.default_rng(0)
+    frames = [shuffled(frame, rng) for frame in read_masks(SEQUENCES["unseen"][0])]
+    maps = np.stack([frame.semantic * 10_000 + frame.instance for frame in frames])
+    peer = run_deeplab2("track", maps=maps)["seconds"]
+    (ours,) = median_seconds(lambda: collections.deque(track(frames), 0), rounds=3)
+    quality = {
+        f"AQ, {part}, {key}": value
+        for part, sequences in SEQUENCES.items()
+        for key, value in association(("memory", "iou"), sequences).items()
+    }
+    return {"ours": ours / len(frames), "peer": float(peer) / len(frames), **quality}

@@ -1,0 +1,61 @@
+"""Decides which frame a prediction's file belongs to."""
+
+import posixpath
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+from vps_jax.datasets.base import Dataset
+from vps_jax.errors import UserError, name_some
+from vps_jax.io.files import natural_key
+
+T = TypeVar("T")
+Key = tuple[str, str]  # Sequence and frame.
+
+
+def _folder_and_name(path: str) -> Key:
+    folder, name = posixpath.split(posixpath.splitext(path)[0])
+    return posixpath.basename(folder), name.removesuffix("_leftImg8bit")
+
+
+def keys_of_files(paths: Iterable[str], dataset: Dataset) -> list[Key]:
+    """In order, for when there is no truth to go by. A folder is a sequence, unless names say."""
+    keys = {_folder_and_name(path) for path in paths}
+    if dataset.clip_in_name:
+        keys = {(name.partition("_")[0] if "_" in name else folder, name) for folder, name in keys}
+    return sorted(keys, key=lambda key: (natural_key(key[0]), key[0], natural_key(key[1])))
+
+
+class Pairing:
+    """Finds the frame that a file's folder and stem name."""
+
+    def __init__(self, keys: list[Key]) -> None:
+        self.keys = keys
+        # A name that begins with its sequence's needs no folder.
+        self._by_name = {key[1]: key for key in keys if f"{key[1]}_".startswith(f"{key[0]}_")}
+        self._by_folder = {(posixpath.basename(key[0]), key[1]): key for key in keys}
+
+    def pair(
+        self, items: Iterable[tuple[str, T]], what: str, spare: Mapping[Key, T] | None = None
+    ) -> dict[Key, T]:
+        """Items by frame, from their paths. Every frame must have exactly one, or else a spare."""
+        paired, extra = self.match(items, what)
+        paired = {**(spare or {}), **paired}
+        missing = ["/".join(dict.fromkeys(key)) for key in self.keys if key not in paired]
+        faults = [f"No {what} for {name_some(missing, 3)}."] if missing else []
+        faults += [f"No labelled frame for the {what} {name_some(extra, 3)}."] if extra else []
+        if faults:
+            raise UserError(" ".join(faults))
+        return {key: paired[key] for key in self.keys}
+
+    def match(self, items: Iterable[tuple[str, T]], what: str) -> tuple[dict[Key, T], list[str]]:
+        """The items that have a frame, and the paths of the others."""
+        paired: dict[Key, tuple[str, T]] = {}
+        extra = []
+        for path, item in items:
+            folder, name = _folder_and_name(path)
+            key = self._by_folder.get((folder, name)) or self._by_name.get(name)
+            if key is None:
+                extra.append(path)
+            elif paired.setdefault(key, (path, item))[0] != path:
+                raise UserError(f"{paired[key][0]} and {path} are both {what}s of {'/'.join(key)}.")
+        return {key: item for key, (_, item) in paired.items()}, extra

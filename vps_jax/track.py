@@ -1,0 +1,138 @@
+"""Gives another model's per-frame results ids over time, and writes them as they came."""
+
+import io
+import itertools
+import json
+import os
+import pathlib
+from collections.abc import Iterable, Iterator, Mapping
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+from vps_jax.datasets.pairing import Key, Pairing
+from vps_jax.datasets.predictions import Predictions
+from vps_jax.errors import UserError, about, choose, name_some
+from vps_jax.io import label_files
+from vps_jax.io.files import File, FileTree, local_path, write_atomically
+from vps_jax.io.images import IMAGE_SUFFIX, decode_image
+from vps_jax.io.video import read_video
+from vps_jax.ops.frames import resize_image
+from vps_jax.parallel import thread_map
+from vps_jax.structures import DEFAULT_RATE, Detection, LabelSpace, Panoptic
+from vps_jax.tracking import TRACKERS, Tracking
+
+
+def track(
+    results: Iterable[Panoptic],
+    frames: Iterable[np.ndarray] | None = None,
+    tracker: str = "memory",
+    rate: float = DEFAULT_RATE,
+) -> Iterator[Panoptic]:
+    """One video's results with lasting ids. A segment with track id 0 is no object.
+
+    `frames` are its [H, W, 3] uint8 images, if they are at hand. `rate` is in frames a second.
+    """
+    if needs := choose("tracker", tracker, TRACKERS).needs:
+        raise UserError(f"the {tracker} tracker needs a model's {needs}. Try memory.")
+    tracking, images = Tracking(TRACKERS[tracker]), None if frames is None else iter(frames)
+    for result in results:
+        image = images and next(images, None)
+        if images and image is None:
+            raise UserError("there are fewer frames than results.")
+        if image is not None:
+            image = resize_image(image, result.slots.shape)
+        found = Detection(result.with_round_table(), image=image, seconds=np.float32(1 / rate))
+        tables = jax.device_get(tracking.step(found)[1:])
+        yield Panoptic(result.slots, *(table[: len(result.classes)] for table in tables))
+    if images and next(images, None) is not None:
+        raise UserError("there are more frames than results.")
+
+
+def find_frames(path: str, sequences: Mapping[str, list[Key]]) -> dict[str, Iterable[np.ndarray]]:
+    """By sequence: images that are named as the predictions are or, for one sequence, any video."""
+    files: dict[Key, File] = {}
+    keys = [key for group in sequences.values() for key in group]
+    if local_path(path).is_dir() or path.lower().endswith(".zip"):
+        found = FileTree([path]).find(rf"([^/]+/[^/]+){IMAGE_SUFFIX}").values()
+        files = Pairing(keys).match(((file.path, file) for file in found), "image")[0]
+    if not (missing := ["/".join(key) for key in keys if key not in files]):
+
+        def images(group: list[Key]) -> Iterator[np.ndarray]:
+            return thread_map(lambda key: files[key].decode(decode_image), group)
+
+        return {name: images(group) for name, group in sequences.items()}
+    if len(sequences) > 1:
+        raise UserError(f"{path} has no image for {name_some(missing, 3)}.")
+    video = read_video(path)
+    if video.files and video.length != len(keys):
+        raise UserError(f"{path} has {video.length} frames, for {len(keys)} predictions.")
+    return dict.fromkeys(sequences, video)
+
+
+def _encode(predictions: Predictions, key: Key, panoptic: Panoptic) -> bytes:
+    """The frame's new file. Its entry in the listing, if there is one, changes too."""
+    numbers = np.arange(256)
+    for number, label in predictions.numbering.items():
+        numbers[label] = number
+    if predictions.listing:
+        segments = label_files.describe_segments(panoptic, numbers.tolist())
+        predictions.listing.entries[key]["segments_info"] = segments
+        return label_files.encode_rgb_ids(panoptic)
+    panoptic, name = panoptic._replace(classes=numbers[panoptic.classes]), predictions.format
+    if name.startswith("two_channel_numpy_array"):
+        content = io.BytesIO()
+        table = np.stack([panoptic.classes, panoptic.track_ids, 0 * panoptic.classes], -1)
+        np.save(content, table.astype(np.int32)[panoptic.slots])
+        return content.getvalue()
+    if name.startswith("two_channel_png"):
+        if panoptic.track_ids.max() > 255:
+            raise UserError("over 255 tracks don't fit two_channel_png. Use three_channel_png.")
+        panoptic = panoptic._replace(track_ids=panoptic.track_ids << 8)
+    return label_files.encode_step(panoptic)
+
+
+def track_files(
+    predictions: Predictions,
+    labels: LabelSpace,
+    source: str,
+    output: pathlib.Path,
+    tracker: str,
+    frames: str | None,
+    rate: float | None,
+    default_rate: float,
+) -> None:
+    """Each file under `source` gets its twin under `output`. The listing comes last."""
+    root = os.path.abspath(os.path.expanduser(source))
+    sequences = {k: list(g) for k, g in itertools.groupby(predictions.frames, lambda key: key[0])}
+    videos = find_frames(frames, sequences) if frames else {}
+
+    def read(key: Key) -> Panoptic:
+        panoptic = predictions.frames[key]()
+        is_thing = labels.thing_table[panoptic.classes]
+        return panoptic._replace(track_ids=panoptic.track_ids * is_thing)
+
+    def tracked() -> Iterator[tuple[Key, Panoptic]]:
+        for name, keys in sequences.items():
+            video = videos.get(name)
+            own_rate = default_rate if getattr(video, "files", 1) else video.rate  # type: ignore[union-attr]
+            with about(name):
+                results = track(thread_map(read, keys), video, tracker, float(rate or own_rate))
+                yield from zip(keys, results, strict=True)
+
+    def twin(file: File) -> pathlib.Path:
+        inside = os.path.relpath(file.path, root)
+        if inside.startswith(".."):
+            raise UserError(f"{file.path} would lie outside {output}.")
+        return output / inside.replace(".zip/", "/")
+
+    def write(item: tuple[Key, Panoptic]) -> None:
+        file = predictions.files[item[0]]
+        with about(file.path):
+            write_atomically(twin(file), _encode(predictions, *item))
+
+    for _ in tqdm(thread_map(write, tracked()), "track", len(predictions.frames), leave=False):
+        pass
+    if predictions.listing:
+        write_atomically(twin(predictions.listing.file), json.dumps(predictions.listing.content))

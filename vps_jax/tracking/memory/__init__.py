@@ -1,0 +1,50 @@
+"""The `memory` tracker: it keeps lost tracks, predicts where they are, and weighs all evidence."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from vps_jax.structures import Detection, Panoptic
+from vps_jax.tracking.base import TrackerState, assign_ids
+from vps_jax.tracking.memory import cuts, objects, tracks
+
+CAPACITY = 256  # Tracks, visible or lost.
+
+
+class Memory(NamedTuple):
+    tracks: tracks.Tracks
+    last: Panoptic  # With coarse slots.
+    scene: cuts.Scene
+
+
+def _coarse(panoptic: Panoptic) -> Panoptic:
+    return panoptic._replace(slots=objects.coarse(panoptic.slots))
+
+
+def empty(like: Detection, capacity: int = CAPACITY) -> Memory:
+    last = jax.tree.map(jnp.zeros_like, jax.eval_shape(_coarse, like.panoptic))
+    known = tracks.empty(capacity, jax.eval_shape(objects.measure, like))
+    return Memory(known, last, cuts.empty(like))
+
+
+@jax.jit
+def step(
+    state: TrackerState,
+    detection: Detection,
+    settings: tracks.Settings = tracks.Settings(),  # noqa: B008
+) -> tuple[TrackerState, Panoptic]:
+    known, last, scene = state.memory
+    scene, is_cut = cuts.watch(scene, detection)
+    known = known._replace(ids=known.ids * ~is_cut)
+    seen = objects.measure(detection)
+    overlap = objects.mask_overlap(last.slots, len(last.classes), detection)
+
+    known, belief = tracks.weigh(known, seen, overlap, detection.seconds, settings)
+    pairs = tracks.match(belief)
+    tracked, next_id = assign_ids(detection.panoptic, known.ids @ pairs, state.next_id)
+    known = tracks.update(known, seen, pairs, tracked.track_ids, detection.seconds, settings.noise)
+    # A track's class is its vote's, so that a flicker doesn't split it.
+    classes = jnp.where(pairs.any(0), known.classes @ pairs, tracked.classes)
+    tracked = tracked._replace(classes=classes)
+    return TrackerState(next_id, Memory(known, _coarse(tracked), scene)), tracked

@@ -1,0 +1,159 @@
+"""Where tracks are heading: a Kalman filter with heavy tails on each of an object's five measures.
+
+The measures are the box's centre (y, x), the logs of its height and width, and the log of the
+share of it that the mask fills. Lengths are in frames, sqrt(H·W) being 1; times are in seconds.
+"""
+
+import math
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from vps_jax.structures import Array
+
+MEASURES = 5
+
+
+class Noise(NamedTuple):
+    """Tuples go by measure. The centre's noise is in sizes of the object."""
+
+    measurement: tuple[float, ...] = (0.02, 0.03, 0.1, 0.15, 0.15)
+    unrest: tuple[float, ...] = (0.1, 0.2, 0.5, 0.5, 0.5)  # More, by recent changes of shape.
+    drift: tuple[float, ...] = (0.022, 0.05, 0.16, 0.5, 0.3)  # Of the value, in a second.
+    acceleration: tuple[float, ...] = (0.16, 0.68, 0.5, 0.6, 0.1)
+    first_speed: tuple[float, ...] = (0.15, 1.5, 1.5, 1.4, 0.5)
+    damping: tuple[float, ...] = (0.4, 0.1, 0.5, 1.2, 5.0)  # Of the velocity, a second.
+    camera: tuple[float, ...] = (0.01, 0.02)  # The shift (y, x) that all objects share, a second.
+    least_size: float = 0.03
+    calming: float = 0.4  # The newest frame's share in the unrest.
+    first_unrest: float = 0.3
+    unsteadiness: float = 0.5  # Acceleration as a share of the speed.
+    perspective: float = 1.5  # What grows comes nearer, and speeds up.
+    occlusion: float = 0.4  # A box that is cut or uncovered moves its centre by a share of that.
+    jump: float = 0.1  # The shares of a squared surprise taken for a lasting change,
+    glitch: float = 0.05  # and for a fault of one frame.
+    tails: tuple[float, ...] = (4.0, 2.0)  # Student's degrees of freedom, for place and shape.
+    company: tuple[float, ...] = (3.0, 0.5, 0.3)  # Reach in sizes and in log height; rest's weight.
+
+
+class Motion(NamedTuple):
+    """Each field is [MEASURES, tracks]."""
+
+    value: Array
+    velocity: Array
+    variance: Array
+    covariance: Array
+    velocity_variance: Array
+    unrest: Array  # A running mean of squared surprises in shape, alike for every measure.
+
+
+def _column(values: tuple[float, ...]) -> Array:
+    return jnp.asarray(values)[:, None]
+
+
+def _scale(value: Array, noise: Noise) -> Array:
+    """The unit of each measure's noise."""
+    size = jnp.exp(value[2:4]).mean(0) + noise.least_size
+    return jnp.where(jnp.arange(MEASURES)[:, None] < 2, size, 1)
+
+
+def _error(motion: Motion, noise: Noise) -> Array:
+    """The variance of a measurement."""
+    relative = _column(noise.measurement) ** 2 + _column(noise.unrest) ** 2 * motion.unrest
+    return relative * _scale(motion.value, noise) ** 2
+
+
+def begin(measured: Array, others: Motion, company: Array, noise: Noise) -> Motion:
+    """New tracks start out moving like those nearby of their size. `company` is [others, new]."""
+    scale, (reach, heights, rest) = _scale(measured, noise), noise.company
+    gap = measured[:3, None] - others.value[:3, :, None]
+    distance = (gap[0] ** 2 + gap[1] ** 2) / (reach * scale[0]) ** 2 + (gap[2] / heights) ** 2
+    weights = company / (1 + distance) ** 2
+    velocity = others.velocity @ weights / (weights.sum(0) + rest)
+    variance, speed = ((_column(x) * scale) ** 2 for x in (noise.measurement, noise.first_speed))
+    return Motion(
+        measured,
+        velocity,
+        variance,
+        0 * variance,
+        speed,
+        jnp.full_like(variance, noise.first_unrest),
+    )
+
+
+def advance(motion: Motion, seconds: Array, noise: Noise) -> Motion:
+    value, velocity, variance, covariance, velocity_variance, unrest = motion
+    scale, damping = _scale(value, noise), _column(noise.damping)
+    growth = noise.perspective * jnp.clip(velocity[2] * seconds, -0.3, 0.3)
+    velocity = velocity.at[:2].multiply(jnp.exp(growth))
+    kept = jnp.exp(-damping * seconds)
+    span = (1 - kept) / damping
+    push = (
+        (_column(noise.acceleration) * scale) ** 2 + (noise.unsteadiness * velocity) ** 2
+    ) * span
+    drift = (_column(noise.drift) * scale) ** 2 * seconds
+    return Motion(
+        value + span * velocity,
+        kept * velocity,
+        variance + 2 * span * covariance + span**2 * (velocity_variance + push / 3) + drift,
+        kept * (covariance + span * (velocity_variance + push / 2)),
+        kept**2 * velocity_variance + push,
+        unrest,
+    )
+
+
+def _surprise(motion: Motion, measured: Array, noise: Noise) -> tuple[list[Array], list[Array]]:
+    """For each measure, [tracks, objects] differences and their expected squares."""
+    spread = motion.variance + _error(motion, noise)
+    gaps = [new - old[:, None] for new, old in zip(measured, motion.value)]
+    spreads = list(spread[:, :, None])
+    for axis in 0, 1:
+        resized = jnp.exp(measured[2 + axis]) - jnp.exp(motion.value[2 + axis])[:, None]
+        spreads[axis] += (noise.occlusion * resized) ** 2
+    return gaps, spreads
+
+
+def log_likelihoods(
+    motion: Motion, measured: Array, noise: Noise, shaken_for: Array
+) -> tuple[Array, Array]:
+    """[tracks, objects], up to a constant. `shaken_for` seconds of camera motion are unknown."""
+    gaps, spreads = _surprise(motion, measured, noise)
+    for axis in 0, 1:
+        spreads[axis] += noise.camera[axis] ** 2 * shaken_for
+
+    def student(part: slice, tails: float) -> Array:
+        misfit = sum(gap**2 / spread for gap, spread in zip(gaps[part], spreads[part]))
+        volume = jnp.log(math.prod(spreads[part]))
+        return -((tails + len(gaps[part])) * jnp.log1p(misfit / tails) + volume) / 2
+
+    return student(slice(2), noise.tails[0]), student(slice(2, None), noise.tails[1])
+
+
+def follow_camera(
+    motion: Motion, measured: Array, belief: Array, seconds: Array, noise: Noise
+) -> Motion:
+    """Moves every track by the shift that the likely pairs, [tracks, objects], have in common."""
+    gaps, spreads = _surprise(motion, measured, noise)
+    value = motion.value
+    for axis in 0, 1:
+        prior = noise.camera[axis] ** 2 * seconds
+        weights = belief / (spreads[axis] + noise.glitch * gaps[axis] ** 2)
+        value = value.at[axis].add((weights * gaps[axis]).sum() / (weights.sum() + 1 / prior))
+    return motion._replace(value=value)
+
+
+def correct(motion: Motion, measured: Array, noise: Noise) -> Motion:
+    """After seeing each track at [MEASURES, tracks]."""
+    value, velocity, variance, covariance, velocity_variance, unrest = motion
+    gap = measured - value
+    variance += noise.jump * gap**2
+    error = _error(motion, noise) + noise.glitch * gap**2
+    total = variance + error
+    return Motion(
+        value + variance / total * gap,
+        velocity + covariance / total * gap,
+        variance * error / total,
+        covariance * error / total,
+        velocity_variance - covariance**2 / total,
+        unrest + noise.calming * ((gap[2:] ** 2).mean(0) - unrest),
+    )

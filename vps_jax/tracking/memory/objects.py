@@ -1,0 +1,85 @@
+"""Reduces a frame's pixels to a few numbers an object, reading only a coarse grid of them."""
+
+import math
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from vps_jax.ops.overlap import overlap_table, table_iou
+from vps_jax.ops.warp import warp_slots
+from vps_jax.structures import OUTPUT_STRIDE, Array, Detection, Size
+
+_GRID_POINTS = 1 << 17  # At most: every fourth row and column of 1024×2048.
+
+
+class Objects(NamedTuple):
+    """By slot."""
+
+    present: Array  # [S] bool: an instance with a point of the grid on it.
+    classes: Array  # [S]
+    weight: Array  # [S] its share of the frame times its score.
+    measures: Array  # [5, S]; see `motion`.
+    at_edge: Array  # [S] bool: it touches the frame's border.
+    looks: tuple[Array, ...]  # [S, D] for each cue to appearance.
+
+
+def _stride(size: Size) -> int:
+    return math.ceil(math.sqrt(size[0] * size[1] / _GRID_POINTS))
+
+
+def coarse(pixels: Array) -> Array:
+    """[H, W, ...] at the points of the grid."""
+    stride = _stride(pixels.shape)
+    return pixels[::stride, ::stride]
+
+
+def measure(detection: Detection) -> Objects:
+    _, classes, ids, scores = detection.panoptic
+    slots = coarse(detection.panoptic.slots)
+    unit = math.sqrt(slots.size)
+    centers, sides, at_edge = [], [], jnp.zeros(len(ids), bool)
+    for length, places in zip(slots.shape, jnp.indices(slots.shape, sparse=True)):
+        counts = overlap_table(slots, places, (len(ids), length))
+        start = jnp.where(counts > 0, jnp.arange(length), length - 1).min(1)
+        stop = jnp.maximum(jnp.where(counts > 0, jnp.arange(length), 0).max(1), start) + 1
+        centers.append((start + stop - length) / 2 / unit)
+        sides.append(jnp.log((stop - start) / unit))
+        at_edge |= (start == 0) | (stop == length)
+    area = counts.sum(1)
+    share = jnp.maximum(area, 1) / slots.size
+
+    looks = []
+    if detection.embeddings is not None:
+        vectors = jnp.nan_to_num(detection.embeddings.astype(jnp.float32), posinf=0, neginf=0)
+        looks.append(vectors / (jnp.linalg.norm(vectors, axis=1, keepdims=True) + 1e-20))
+    if detection.image is not None:
+        colors = coarse(detection.image).reshape(-1, 3) / 255
+        sums = jnp.zeros((len(ids), 3)).at[slots.ravel()].add(colors)
+        looks.append(sums / jnp.maximum(area, 1)[:, None])
+    return Objects(
+        present=(ids != 0) & (area > 0),
+        classes=classes,
+        weight=share * scores,
+        measures=jnp.stack([*centers, *sides, jnp.log(share) - sum(sides)]),
+        at_edge=at_edge,
+        looks=tuple(looks),
+    )
+
+
+def mask_overlap(last_slots: Array, num_last: int, detection: Detection) -> Array:
+    """[num_last, S] IoUs of the last frame's coarse masks with this frame's.
+
+    Whatever the model knows of how the pixels moved is taken into account.
+    """
+    slots = coarse(detection.panoptic.slots)
+    if detection.previous_slots is not None:
+        slots = coarse(detection.previous_slots)
+    elif detection.carried_slots is not None:
+        last_slots = coarse(detection.carried_slots)
+    elif detection.flow is not None:
+        stride = _stride(detection.panoptic.slots.shape)
+        rows, columns = (jnp.arange(side) * stride // OUTPUT_STRIDE for side in slots.shape)
+        flow = jnp.moveaxis(detection.flow.astype(jnp.float32), -1, 0)[:, rows][:, :, columns]
+        last_slots = warp_slots(last_slots, flow / stride)
+    shape = (num_last, len(detection.panoptic.classes))
+    return table_iou(overlap_table(last_slots, slots, shape))

@@ -1,0 +1,161 @@
+"""The `memory` tracker's table of tracks: which object continues which, and who is forgotten."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from vps_jax.structures import Array
+from vps_jax.tracking.memory import appearance, motion
+from vps_jax.tracking.memory.objects import Objects
+
+PATIENCE = 4.0  # Seconds for which a lost track is kept.
+_MESSAGE_ROUNDS = 8
+
+
+class Odds(NamedTuple):
+    """What each fact adds to the log odds that an object continues a track, and isn't new."""
+
+    base: float = -1.0
+    place: float = 1.2  # Times the log likelihood.
+    shape: float = 0.7
+    overlap: float = 2.0  # Times the masks' IoU.
+    looks: float = 0.5  # Times each cue's evidence.
+    lost: float = -2.0
+    lost_second: float = -1.0
+    left_frame: float = -3.0  # Lost at the frame's border.
+    size: float = 0.5  # Times the log of the object's height: few are large when first seen.
+    other_class: float = -5.0
+
+
+class Settings(NamedTuple):
+    odds: Odds = Odds()
+    noise: motion.Noise = motion.Noise()
+
+
+class Tracks(NamedTuple):
+    """By row. A row with id 0 is free."""
+
+    ids: Array  # [T] int32
+    slots: Array  # [T] int32: where it was in the last frame, or 0.
+    lost_for: Array  # [T] seconds
+    at_edge: Array  # [T] bool, when last seen.
+    classes: Array  # [T] int32
+    lead: Array  # [T] the weight of the votes for its class, less those against.
+    motion: motion.Motion
+    cues: tuple[appearance.Cue, ...]
+
+
+def empty(capacity: int, like: Objects) -> Tracks:
+    integers, floats = jnp.zeros(capacity, jnp.int32), jnp.zeros(capacity)
+    still = motion.Motion(*jnp.zeros((len(motion.Motion._fields), motion.MEASURES, capacity)))
+    cues = tuple(appearance.empty(capacity, looks) for looks in like.looks)
+    return Tracks(integers, integers, floats, integers != 0, integers, floats, still, cues)
+
+
+def _beliefs(log_odds: Array) -> Array:
+    """The chance of each [tracks, objects] pair, given that nothing pairs twice.
+
+    This is belief propagation for data association (Williams and Lau): a few passes over the
+    matrix, where the Hungarian method would loop over its rows.
+    """
+    odds = jnp.exp(jnp.minimum(log_odds, 40))
+
+    def rivals(x: Array, axis: int) -> Array:
+        """The sum of the others along an axis. The largest is kept apart, for precision."""
+        top = x.max(axis, keepdims=True)
+        rest = jnp.where(x < top, x, 0).sum(axis, keepdims=True)
+        rest += ((x == top).sum(axis, keepdims=True) - 1) * top
+        return rest + (top - x)
+
+    def exchange(_: Array, offers: Array) -> Array:
+        return odds / (1 + rivals(odds / (1 + rivals(offers, 0)), 1))
+
+    offers = lax.fori_loop(0, _MESSAGE_ROUNDS, exchange, odds)
+    return offers / (1 + offers.sum(0))
+
+
+def weigh(
+    tracks: Tracks, objects: Objects, overlap: Array, seconds: Array, settings: Settings
+) -> tuple[Tracks, Array]:
+    """Moves the tracks on to this frame. Gives the [T, S] chances that each is each object."""
+    odds, noise = settings
+    lost = tracks.slots == 0
+    by_track = lost * (odds.lost + odds.left_frame * tracks.at_edge)
+    by_track += odds.lost_second * tracks.lost_for
+    by_object = odds.base + odds.size * objects.measures[2]
+    prior = by_track[:, None] + by_object + odds.overlap * overlap[tracks.slots] * ~lost[:, None]
+    prior += odds.other_class * (tracks.classes[:, None] != objects.classes)
+    for cue, looks in zip(tracks.cues, objects.looks):
+        prior += odds.looks * appearance.evidence(cue, appearance.log_distances(cue, looks))
+    possible = (tracks.ids != 0)[:, None] & objects.present
+
+    def beliefs(moved: motion.Motion, shaken_for: Array) -> Array:
+        place, shape = motion.log_likelihoods(moved, objects.measures, noise, shaken_for)
+        log_odds = prior + odds.place * place + odds.shape * shape
+        return _beliefs(jnp.where(possible, log_odds, -jnp.inf))
+
+    moved = motion.advance(tracks.motion, seconds, noise)
+    moved = motion.follow_camera(moved, objects.measures, beliefs(moved, seconds), seconds, noise)
+    return tracks._replace(motion=moved), beliefs(moved, 0.0)
+
+
+def match(belief: Array) -> Array:
+    """[T, S] bool, one to one: the likeliest pairs first, of those likelier than a new track."""
+
+    def take_mutual_best(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        open_pairs, pairs = state
+        rows, columns = jnp.indices(belief.shape, sparse=True)
+        best = (open_pairs.argmax(0) == rows) & (open_pairs.argmax(1)[:, None] == columns)
+        best &= open_pairs > 0
+        return open_pairs * ~(best.any(0) | best.any(1)[:, None]), pairs | best
+
+    start = (jnp.where(belief > 1 - belief.sum(0), belief, 0), jnp.zeros(belief.shape, bool))
+    return lax.while_loop(lambda state: (state[0] > 0).any(), take_mutual_best, start)[1]
+
+
+def _rows_for(tracks: Tracks, seen: Array, newcomers: Array) -> Array:
+    """[T] the slot of the newcomer that takes each row, or 0: free rows, then the longest lost."""
+    worth = jnp.where(seen, jnp.inf, jnp.where(tracks.ids == 0, -jnp.inf, -tracks.lost_for))
+    queue = jnp.nonzero(newcomers, size=len(worth))[0]
+    return jnp.zeros_like(tracks.slots).at[jnp.argsort(worth)].set(queue) * ~seen
+
+
+def update(
+    tracks: Tracks, objects: Objects, pairs: Array, ids: Array, seconds: Array, noise: motion.Noise
+) -> Tracks:
+    """After a frame whose objects were paired so, and given these [S] ids."""
+    seen = pairs.any(1)
+    newcomer = _rows_for(tracks, seen, objects.present & ~pairs.any(0))
+    born, slots = newcomer != 0, newcomer + pairs.argmax(1)
+    alike = (tracks.classes[:, None] == objects.classes) & seen[:, None]
+
+    def select(if_born: Array, if_seen: Array, if_lost: Array) -> Array:
+        return jnp.where(born, if_born, jnp.where(seen, if_seen, if_lost))
+
+    corrected = motion.correct(tracks.motion, objects.measures[:, slots], noise)
+    begun = motion.begin(objects.measures, corrected, alike, noise)
+    begun = jax.tree.map(lambda x: x[:, slots], begun)
+
+    # A running majority vote. No single frame overturns it.
+    classes, weight = objects.classes[slots], objects.weight[slots]
+    lead = tracks.lead + jnp.where(classes == tracks.classes, weight, -weight)
+    overturned = lead < -weight
+
+    cues = []
+    for cue, looks in zip(tracks.cues, objects.looks):
+        others = alike & objects.present & ~pairs
+        cue = appearance.calibrate(cue, appearance.log_distances(cue, looks), pairs, others)
+        cues.append(appearance.remember(cue, looks[slots], seen, born))
+    lost_for = select(0, 0, tracks.lost_for + seconds)
+    return Tracks(
+        ids=select(ids[slots], tracks.ids, tracks.ids * (lost_for <= PATIENCE)),
+        slots=slots,
+        lost_for=lost_for,
+        at_edge=jnp.where(born | seen, objects.at_edge[slots], tracks.at_edge),
+        classes=jnp.where(born | seen & overturned, classes, tracks.classes),
+        lead=select(weight, jnp.where(overturned, -lead, lead), tracks.lead),
+        motion=jax.tree.map(select, begun, corrected, tracks.motion),
+        cues=tuple(cues),
+    )

@@ -1,0 +1,197 @@
+"""DeepLab2's Panoptic-DeepLab and ViP-DeepLab checkpoints. TensorFlow only reads the file."""
+
+import pathlib
+import re
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from vps_jax.config.deeplab import DEEPLAB2, vip_deeplab, vps_transformer
+from vps_jax.datasets.label_spaces import CITYSCAPES, KITTI_STEP
+from vps_jax.errors import UserError, choose, name_some
+from vps_jax.io.files import is_stray, local_path, natural_key
+from vps_jax.model_files import SavedModel
+from vps_jax.models import build_model
+from vps_jax.models.variables import Weights, weight_shapes
+from vps_jax.structures import LabelSpace, Size
+from vps_jax.weights.sources import fitted
+
+
+class Recipe(NamedTuple):
+    """What DeepLab2's configs say of a data set, and its checkpoints don't."""
+
+    labels: LabelSpace
+    size: int  # The short side of its frames.
+    crop: Size  # In training, less 1. The ASPP pools over this.
+    stuff_area: int = 2048
+    frame_step: int = 1
+
+
+RECIPES = {
+    "cityscapes_dvps": Recipe(CITYSCAPES, 1024, (512, 1024), frame_step=5),
+    "cityscapes": Recipe(CITYSCAPES, 1024, (1024, 2048)),
+    "kitti_step": Recipe(KITTI_STEP, 375, (384, 1248), stuff_area=0),
+}
+
+_VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
+_TRAINING_STATE = r"global_step|save_counter|(backbone_)?optimizer/.*|.*/\.OPTIMIZER_SLOT/.*"
+# In order. The first four turn the exporter's names into the trainer's.
+_RENAMES = (
+    (r"^_model/(_decoder/)?_", ""),
+    (r"_head/conv_block/", "_head_without_last_layer/"),
+    (r"_head/final_conv/", "_head_last_layer/"),
+    (r"^semantic_head_last_layer/", "semantic_last_layer/"),
+    (r"^encoder/_stem/_(?=conv/|batch_norm/)", "backbone/conv1/_"),
+    (r"^encoder/_stem/", "backbone/"),
+    (
+        r"^encoder/_stage(\d)/_block(\d+)",
+        lambda m: f"backbone/layer{int(m[1]) - 1}_{int(m[2]) - 1}",
+    ),
+    (r"^next_instance_", "next_"),
+    (r"^semantic_(head_without_)?last", r"semantic_logits_\1last"),
+    (r"_regression_head_", "_offset_head_"),
+    (r"^(semantic|instance|next)_([a-z]+)_head_without_last_layer/", r"\1/\2_head/"),
+    (r"^(semantic|instance|next)_([a-z]+)_(head_)?last_layer/", r"\1/\2/"),
+    (r"^(semantic|instance|next)_decoder/", r"\1/"),
+    (r"_aspp/_aspp_conv(\d)/_conv_bn_act", lambda m: f"aspp/rate{3 * int(m[1])}"),
+    (r"_aspp/_aspp_pool/_conv_bn_act", "aspp/pool"),
+    (r"_aspp/_conv_bn_act", "aspp/pointwise"),
+    (r"_aspp/_proj_conv_bn_act", "aspp/project"),
+    (r"_low_level_conv", "skip"),
+    (r"_fusion_conv", "fuse"),
+    (r"_conv1_bn_act/_depthwise/(_depthwise_conv/)?", ""),
+    (r"_conv1_bn_act/_pointwise", "pointwise"),
+    (r"_conv(\d)_bn(_act)?", r"conv\1"),
+    (r"_shortcut", "downsample"),
+    (r"_conv/kernel", "kernel"),
+    (r"depthwise_kernel", "depthwise"),
+    (r"_batch_norm/gamma", "bn/scale"),
+    (r"_batch_norm/beta", "bn/bias"),
+    (r"_batch_norm/moving_(mean|var)\w*", r"bn/\1"),
+)
+
+
+def _find_prefix(folder: pathlib.Path, source: str) -> pathlib.Path:
+    """The one checkpoint under a folder or, in a training run's, the last."""
+    found = [path for path in folder.rglob("*.index") if not is_stray(path.name)]
+    if len({path.parent for path in found}) != 1:
+        names = name_some(sorted(str(path.relative_to(folder)) for path in found))
+        raise UserError(
+            f"{source} holds several checkpoints: {names}. Name one."
+            if found
+            else f"{source} holds no TensorFlow checkpoint: it has no .index file."
+        )
+    return max(found, key=lambda path: natural_key(path.name)).with_suffix("")
+
+
+def _read_prefix(prefix: pathlib.Path, source: str) -> dict[str, np.ndarray]:
+    try:
+        import tensorflow as tf
+    except ImportError:
+        raise UserError(
+            "reading DeepLab2's files needs TensorFlow: pip install 'vps_jax[deeplab2]'."
+        ) from None
+    try:
+        reader = tf.train.load_checkpoint(str(prefix))
+        return {
+            name.removesuffix(_VALUE): reader.get_tensor(name)
+            for name in reader.get_variable_to_shape_map()
+            if name.endswith(_VALUE) and not re.fullmatch(_TRAINING_STATE, name[: -len(_VALUE)])
+        }
+    except (tf.errors.OpError, IndexError, RuntimeError) as error:
+        raise UserError(f"{source}: not a whole checkpoint ({error}).") from None
+
+
+def read_tensors(source: str) -> dict[str, np.ndarray]:
+    """The model's tensors, from a .tar.gz, a folder, or a checkpoint's prefix or .index file."""
+    path = local_path(source.removesuffix(".index"))
+    if path.with_name(f"{path.name}.index").is_file():
+        return _read_prefix(path, source)
+    if path.is_dir():
+        return _read_prefix(_find_prefix(path, source), source)
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            with tarfile.open(path) as archive:
+                wanted = (m for m in archive if re.search(r"\.(index|data-[\d-]+of-\d+)$", m.name))
+                archive.extractall(folder, wanted, filter="data")
+        except (tarfile.TarError, EOFError, zlib.error):
+            raise UserError(f"{source}: not a whole .tar.gz. Did the download finish?") from None
+        return _read_prefix(_find_prefix(pathlib.Path(folder), source), source)
+
+
+def _renamed(tensors: Mapping[str, np.ndarray]) -> Weights:
+    weights = {}
+    for name, value in tensors.items():
+        for pattern, replacement in _RENAMES:
+            name = re.sub(pattern, replacement, name)  # type: ignore[call-overload]
+        if name.endswith("/depthwise"):
+            value = value[..., 0]
+        elif re.fullmatch(r"\w+/(logits|center|offset)/kernel", name):
+            value = value[0, 0]
+        weights[name] = value
+    return weights
+
+
+def _settings(weights: Weights, recipe: Recipe, output_stride: int) -> ConfigDict:
+    if any(path.startswith("next/") for path in weights):
+        settings = vip_deeplab().model
+    else:
+        settings = vps_transformer().model
+        settings.update(DEEPLAB2)
+        settings.video.attention, settings.flow.enabled = "none", False
+    beta = "backbone/conv3/kernel" in weights
+    settings.backbone = "resnet50_beta" if beta else "resnet50_deeplab2"
+    settings.output_stride = output_stride
+    settings.decoder.pool_window = recipe.crop
+    settings.postprocess.stuff_area = recipe.stuff_area
+    return settings
+
+
+def convert(
+    source: str, tensors: Mapping[str, np.ndarray], dataset: str, output_stride: int
+) -> SavedModel:
+    """`tensors` has DeepLab2's names. Every one must find its place, but for the depth head's."""
+    recipe, weights = choose("data set", dataset, RECIPES), _renamed(tensors)
+    if depth := [path for path in weights if path.startswith("depth_head")]:
+        print("The depth head is dropped: depth isn't predicted here.")
+        weights = {path: value for path, value in weights.items() if path not in depth}
+    settings = _settings(weights, recipe, output_stride)
+    expected = weight_shapes(build_model(settings, recipe.labels))
+    advice = f"Is it Panoptic-DeepLab or ViP-DeepLab, on ResNet-50 or -50-Beta, for {dataset}?"
+    return SavedModel(
+        weights=fitted(source, weights, expected, advice),
+        labels=recipe.labels,
+        settings=settings,
+        size=recipe.size,
+        frame_step=recipe.frame_step,
+        fill_void=False,
+        tracker="next_frame" if settings.family == "vip_deeplab" else "memory",
+        dataset=dataset,
+        scenes={},
+        data_checksum=None,
+        trained_on=[dataset],
+    )
+
+
+def load_checkpoint(
+    source: str, dataset: str | None = None, output_stride: int | None = None
+) -> SavedModel:
+    """No checkpoint holds its data set or output stride, but the model zoo's names do."""
+    if not any(local_path(f"{source}{suffix}").exists() for suffix in ("", ".index")):
+        raise UserError(f"{source}: no such archive, folder or checkpoint.")
+    names = "|".join(RECIPES)
+    zoo_name = re.search(rf"_os(16|32)_(?:panoptic|vip)_deeplab_({names})", source)
+    if zoo_name:
+        output_stride, dataset = output_stride or int(zoo_name[1]), dataset or zoo_name[2]
+    if not dataset or not output_stride:
+        raise UserError(
+            f"{source} doesn't say what it was trained on. Give --dataset={names} and "
+            "--output_stride=32|16, as in its DeepLab2 config."
+        )
+    choose("data set", dataset, RECIPES)
+    return convert(source, read_tensors(source), dataset, output_stride)
