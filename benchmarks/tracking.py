@@ -11,8 +11,8 @@ import numpy as np
 from benchmarks.peers import run_deeplab2
 from benchmarks.timing import median_seconds, peer_file
 from vps_jax.metrics import STQ
+from vps_jax.retrack import track
 from vps_jax.structures import LabelSpace, Panoptic
-from vps_jax.track import track
 
 LABELS = LabelSpace(("rest", "car", "pedestrian"), (False, True, True), ((0, 0, 0),) * 3)
 RATE = 10  # Frames a second.

@@ -5,7 +5,6 @@ Flags of the form --config.FIELD=VALUE go to every run. The same command resumes
 
 import argparse
 import json
-import os
 import pathlib
 import shlex
 import statistics
@@ -234,14 +233,13 @@ def summarize(table: Table, jobs: Mapping[tuple[str, int], Job]) -> str:
     return f"{table.title}\n\n{as_text(lines)}\n\n{note}"
 
 
-def _train(jobs: Sequence[Job], workdir: pathlib.Path) -> None:
+def _train(jobs: Sequence[Job]) -> None:
     for job in jobs:  # A mistake in the last run shouldn't wait for the first.
         check_folder(job.folder, load_config(job.config, job.overrides))
-    environment = {"JAX_COMPILATION_CACHE_DIR": str(workdir / "compiled"), **os.environ}
     for job in jobs:
         if not (job.folder / "metrics.json").is_file():
             command = [sys.executable, "-m", "vps_jax.main", *job.flags()]
-            if subprocess.run(command, env=environment, check=False).returncode:
+            if subprocess.run(command, check=False).returncode:
                 raise UserError(f"{job.folder} stopped, as said above. The same command resumes.")
 
 
@@ -269,7 +267,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             print("python -m vps_jax.main", shlex.join(job.flags()))
         return 0
     try:
-        _train(list(jobs.values()), workdir)
+        _train(list(jobs.values()))
     except (UserError, OSError) as error:
         print(f"\nerror: {error}", file=sys.stderr)
         return 1

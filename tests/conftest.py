@@ -14,7 +14,9 @@ from vps_jax.main import main
 @pytest.fixture(scope="session", autouse=True)
 def scratch_folders(tmp_path_factory):
     """Keeps prepared data out of the home folder, and compiles each program once."""
-    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = cache = str(tmp_path_factory.mktemp("compiled"))
+    jax.config.update("jax_compilation_cache_dir", cache)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
     os.environ["TFDS_DATA_DIR"] = str(tmp_path_factory.mktemp("tfds"))
 
 

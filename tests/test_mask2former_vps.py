@@ -140,6 +140,7 @@ def test_the_reports_optimiser():
 def test_trains_and_gives_one_result_a_frame(cli, tmp_path):
     cli(f"--config={SMOKE}", f"--workdir={tmp_path}")
     assert list(json.loads((tmp_path / "metrics.json").read_text())["trackers"]) == [
+        "memory",
         "clip",
         "iou",
         "none",

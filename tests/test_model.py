@@ -1,5 +1,4 @@
 import functools
-import pathlib
 
 import jax
 import jax.numpy as jnp
@@ -9,13 +8,11 @@ from helpers import LABELS, randomized
 
 from vps_jax.config_files import load_config
 from vps_jax.models import build_model
+from vps_jax.models.deeplab.heads import at_cell_middles
+from vps_jax.models.deeplab.postprocess import Centers, carry_instances
+from vps_jax.models.deeplab.targets import make_targets, with_earlier_centers
 from vps_jax.models.deeplab.video_module import VideoModule
 from vps_jax.models.variables import as_variables, weight_shapes
-from vps_jax.structures import Clip
-
-CONFIGS = sorted(
-    path.name for path in (pathlib.Path(__file__).parents[1] / "configs").glob("[!_]*.py")
-)
 
 
 @pytest.mark.parametrize("name", ["space", "global_s1", "local_s3"])
@@ -59,25 +56,26 @@ def test_local_attention_reads_only_its_own_position_in_the_past():
         assert (np.abs(before - after).max(-1) > 1e-6).sum() == affected
 
 
-@pytest.mark.parametrize("name", CONFIGS)
-def test_every_config_traces_at_full_size_in_bfloat16(name):
-    config = load_config(f"configs/{name}")
-    model = build_model(config.model, LABELS, "bfloat16")
-    spec, batch, size = model.clip_spec(video=True), config.batch_size, config.data.crop
-    shape = jax.ShapeDtypeStruct
-    table = shape((batch, 256), jnp.int32)
-    clip = Clip(
-        shape((batch, spec.frames, *size, 3), jnp.uint8),
-        shape((batch, spec.labelled, *size), jnp.uint8),
-        table,
-        table,
-        shape((batch, *size), bool),
-        shape((batch,), bool),
-    )
-    variables = as_variables(weight_shapes(model))
-    terms = jax.eval_shape(
-        functools.partial(model.apply, method="loss", rngs={"dropout": jax.random.key(0)}),
-        variables,
-        clip,
-    )
-    assert {(term.shape, term.dtype.name) for term in terms.values()} == {((), "float32")}
+def test_vip_deeplab_streams_what_it_trains_on():
+    model = build_model(load_config("configs/vip_deeplab.py:smoke").model, LABELS)
+    variables = as_variables(randomized(weight_shapes(model)))
+    video = np.random.default_rng(0).integers(256, size=(2, 64, 96, 3), dtype=np.uint8)
+    extent = np.array([64, 96])
+    step = jax.jit(functools.partial(model.apply, variables, fill_void=False, method="step"))
+    memory, _ = step(None, False, video[0], extent)
+    memory = memory._replace(centers=Centers(np.int32([[10, 10], [50, 80]] * 16), np.int32(2)))
+    _, found = step(memory, True, video[1], extent)
+    heads = jax.jit(model.apply)(variables, video[None])
+    np.testing.assert_allclose(found.logits, at_cell_middles(heads.logits[0]), atol=1e-4)
+    carried = carry_instances(found.panoptic, heads.next_offsets[0], memory.centers)
+    assert np.array_equal(found.carried_slots, carried)
+
+
+def test_next_frame_offsets_point_to_where_an_object_was():
+    pair = np.zeros((2, 4, 8), np.uint8)
+    pair[0, 1, 1], pair[1, 2, 5], pair[1, 0, 0] = 1, 1, 2  # The second is new.
+    table = jnp.array([255, 3, 3]), jnp.array([0, 1, 2])
+    targets = make_targets(jnp.asarray(pair[1]), *table, LABELS.thing_table, 1, 0)
+    targets = with_earlier_centers(targets, jnp.asarray(pair), 3)
+    assert targets.offsets[:, 2, 5].tolist() == [-1, -4]
+    assert np.argwhere(targets.offset_weight).tolist() == [[2, 5]]

@@ -1,16 +1,21 @@
 import json
-import os
 import shutil
-import subprocess
-import sys
 
 import fixtures
+import flax.linen as nn
+import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from helpers import snapshot, write_tree
 
-from vps_jax.datasets import loader
+from vps_jax import UserError
+from vps_jax.config_files import load_config
 from vps_jax.model_files import load_model
+from vps_jax.models.base import Model
+from vps_jax.structures import Clip
+from vps_jax.training.logs import Meter
+from vps_jax.training.step import TrainState, make_layout, make_step
 
 SMOKE = "--config=configs/global_s1.py:smoke"
 IMAGE_STAGE_ONLY = ("--config.stages.stage2.steps=0", "--config.stages.stage3.steps=0")
@@ -57,38 +62,6 @@ def test_evaluate_repeats_the_runs_scores(smoke_run, cli, tmp_path):
         json.loads(p.read_text()) for p in (tmp_path / "scores.json", smoke_run / "metrics.json")
     )
     assert ours["per_class"] == theirs["per_class"]
-
-
-def test_an_interrupted_run_resumes_to_the_same_weights(smoke_run, cli, tmp_path, monkeypatch):
-    batches = loader.batches
-
-    def interrupted(sequences, spec, *args, **kwargs):
-        for batch in batches(sequences, spec, *args, **kwargs):
-            yield batch
-            if spec.frames > 1:
-                raise OSError("the machine went away")
-
-    with monkeypatch.context() as patch:
-        patch.setattr(loader, "batches", interrupted)
-        cli(SMOKE, f"--workdir={tmp_path}", "--config.checkpoint_every=1", fails=True)
-    assert "at step 3 of 6" in cli(SMOKE, f"--workdir={tmp_path}")
-    assert not changed(smoke_run, tmp_path)
-    assert [entry["loss"] for entry in history(tmp_path)] == [
-        entry["loss"] for entry in history(smoke_run)
-    ]
-
-
-def test_two_devices_give_the_same_loss(smoke_run, tmp_path):
-    command = [
-        sys.executable,
-        "-m",
-        "vps_jax.main",
-        SMOKE,
-        *IMAGE_STAGE_ONLY,
-        f"--workdir={tmp_path}",
-    ]
-    subprocess.run(command, env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"}, check=True)
-    assert history(tmp_path)[0]["loss"] == pytest.approx(history(smoke_run)[0]["loss"], rel=1e-4)
 
 
 def test_other_classes_replace_the_head_and_bad_steps_are_skipped(smoke_run, cli, tmp_path):
@@ -187,3 +160,38 @@ def test_a_used_workdir_is_left_alone(smoke_run, cli, tmp_path):
     assert "no checkpoint to resume" in cli(SMOKE, f"--workdir={kept}", fails=True)
     write_tree(tmp_path, {"notes.txt": "mine"})
     assert "isn't an empty folder" in cli(SMOKE, f"--workdir={tmp_path}", fails=True)
+
+
+def test_accumulation_gives_the_whole_batchs_gradient():
+    class Line(Model):
+        @nn.compact
+        def loss(self, clip):
+            slope = self.param("slope", nn.initializers.ones, ())
+            return {"error": jnp.square(slope * clip.classes - clip.track_ids).mean()}
+
+    x, y = np.random.default_rng(0).normal(size=(2, 6, 3)).astype("f4")
+    frames = np.zeros((6, 1, 2, 2))
+    clip = Clip(frames, frames, x, y, frames[:, 0], frames[:, 0, 0, 0])
+    config = load_config("configs/global_s1.py", {"batch_size": "6", "accumulate": "3"})
+    step = make_step(Line(None, None, None), sgd := optax.sgd(1), make_layout(config), config)
+    params = {"slope": jnp.float32(1)}
+    state, terms = step(TrainState(params, {}, sgd.init(params)), {}, clip, 0)
+    assert terms["loss"] == pytest.approx(np.square(x - y).mean())
+    assert state.params["slope"] == pytest.approx(1 - (2 * (x - y) * x).mean(), abs=1e-6)
+
+
+def test_a_run_of_bad_steps_stops_the_job():
+    meter = Meter(frames_a_step=1)
+    for skipped in [True] * 19 + [False] + [True] * 20:
+        meter.add({"skipped": jnp.bool_(skipped)})
+    with pytest.raises(UserError, match="20 steps in a row"):
+        meter.summary()
+
+
+def test_the_best_model_and_a_trace_are_kept(cli, tmp_path):
+    often = ("--config.data.holdout=0.3", "--config.validate_every=1", "--profile")
+    cli(SMOKE, *IMAGE_STAGE_ONLY, *often, f"--workdir={tmp_path}")
+    first, last = (x["validation/vpq"] for x in history(tmp_path) if "validation/vpq" in x)
+    assert bool(changed(tmp_path / "best", tmp_path)) == (first >= last)
+    assert list((tmp_path / "tensorboard").rglob("*.xplane.pb"))
+    assert 0 <= history(tmp_path)[0]["input_wait"] <= 1

@@ -78,3 +78,29 @@ def test_imagenet_features_match_pytorch(name):
         error = np.abs(ours - theirs).max() / np.abs(theirs).max()
         print(name, ours.shape, error)
         assert error < 1e-4
+
+
+@pytest.mark.peer
+def test_hrnet_matches_timm_with_random_weights(tmp_path):
+    import safetensors.torch
+    import timm
+    import torch
+
+    torch.manual_seed(0)
+    peer = timm.create_model("hrnet_w48").eval()
+    images = np.random.default_rng(0).normal(size=(1, 96, 160, 3)).astype(np.float32)
+    with torch.no_grad():
+        for name, x in peer.state_dict().items():
+            if x.ndim == 4:
+                x.normal_(0, 0.7 * x[0].numel() ** -0.5)
+            elif x.ndim == 1:
+                x.uniform_(0.7, 1.3) if name.endswith(("var", "weight")) else x.normal_(0, 0.2)
+        safetensors.torch.save_file(peer.state_dict(), tmp_path / "model.safetensors")
+        peer.incre_modules = None  # It then gives its four branches.
+        expected = peer.forward_features(torch.tensor(images).permute(0, 3, 1, 2))
+    weights = load_backbone(str(tmp_path), backbone_shapes("hrnet_w48"))
+    weights = variables.as_variables({p.removeprefix("backbone/"): x for p, x in weights.items()})
+    for ours, theirs in zip(BACKBONES["hrnet_w48"]().apply(weights, images), expected, strict=True):
+        error = np.abs(ours - theirs.permute(0, 2, 3, 1).numpy()).max() / theirs.abs().max()
+        print(ours.shape, error)
+        assert error < 1e-4

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from vps_jax.io.rig import read_rig
     from vps_jax.io.video import read_video
     from vps_jax.predict import Predictor, load
+    from vps_jax.retrack import track
     from vps_jax.structures import VOID, LabelSpace, Panoptic
     from vps_jax.visualize import overlay
 
@@ -21,6 +22,7 @@ __all__ = [
     "overlay",
     "read_rig",
     "read_video",
+    "track",
 ]
 
 # Imported on first use, so that `--help` doesn't wait for JAX.
@@ -34,6 +36,7 @@ _HOMES = {
     "overlay": "visualize",
     "read_rig": "io.rig",
     "read_video": "io.video",
+    "track": "retrack",
 }
 
 

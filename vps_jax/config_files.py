@@ -20,7 +20,7 @@ _LIMITS = {
     **dict.fromkeys(
         ("balance", "focus", "color_jitter", "top_fraction", "center_threshold"), (0, 1)
     ),
-    **dict.fromkeys(("size", "crop", "height"), (32, 8192)),
+    **dict.fromkeys(("size", "crop", "data.synthetic.height"), (32, 8192)),
     "cameras": (1, 8),
     "scale": (0.05, 20),
     "max_centers": (1, 2048),
@@ -119,7 +119,7 @@ def _parse(text: str, old: Any, field: str) -> Any:
 
 def _check(config: ConfigDict) -> None:
     for field, value in flatten(config):
-        name = field.rpartition(".")[2]
+        name = field if field in _LIMITS else field.rpartition(".")[2]
         low, high = _LIMITS.get(name, (0 if name.endswith(_MAY_BE_ZERO) else 1e-30, 1e30))
         for number in value if isinstance(value, tuple) else (value,):
             if type(number) in (int, float) and (math.isnan(number) or not low <= number <= high):
@@ -128,5 +128,9 @@ def _check(config: ConfigDict) -> None:
                 raise UserError(f"config.{field} must be {rule}, not {value}.")
     if any(side % 32 for side in config.data.crop):
         raise UserError(f"config.data.crop must be multiples of 32, not {config.data.crop}.")
+    if config.batch_size % config.accumulate:
+        raise UserError(f"config.accumulate must divide the batch of {config.batch_size}.")
+    if config.data.crop[0] % config.mesh.height:
+        raise UserError(f"config.mesh.height must divide the crop's {config.data.crop[0]} rows.")
     if config.precision not in ("auto", "float32", "bfloat16"):
         raise UserError(f"config.precision is auto, float32 or bfloat16, not {config.precision!r}.")

@@ -1,4 +1,4 @@
-"""The one exception that commands show without a traceback."""
+"""The exceptions that commands show without a traceback."""
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,3 +31,7 @@ def choose(kind: str, name: str, table: Mapping[str, T]) -> T:
     if name not in table:
         raise UserError(f"unknown {kind} {name!r}. Choose from: {', '.join(table)}.")
     return table[name]
+
+
+class Preempted(Exception):
+    """Training was asked to stop, and has saved."""

@@ -2,10 +2,12 @@
 
 import argparse
 import importlib
+import os
 import sys
+import traceback
 from collections.abc import Sequence
 
-from vps_jax.errors import UserError
+from vps_jax.errors import Preempted, UserError
 
 # Each is a module of vps_jax.commands.
 COMMANDS = (
@@ -52,16 +54,47 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     return _parser().parse_args(kept, argparse.Namespace(overrides=overrides))
 
 
+def _keep_compilations() -> None:
+    """JAX reads these as it is imported."""
+    folder = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ and os.access(_existing(folder), os.W_OK):
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = os.path.join(folder, "vps_jax", "compiled")
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(4 << 30))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
+
+
+def _existing(path: str) -> str:
+    return path if os.path.exists(path) else _existing(os.path.dirname(os.path.abspath(path)))
+
+
+def _leave_job() -> None:
+    """An orderly exit would wait for the job's other processes, which may be waiting for us."""
+    if (jax := sys.modules.get("jax")) and jax.distributed.is_initialized():
+        if not isinstance(sys.exception(), UserError | OSError | KeyboardInterrupt):
+            traceback.print_exc()
+        sys.stdout.flush()
+        os._exit(1)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     args = parse(sys.argv[1:] if argv is None else argv)
+    _keep_compilations()
     try:
         args.run(args)
+    except Preempted as notice:
+        print(f"\n{notice}", file=sys.stderr)
+        return 143
     except (UserError, OSError) as error:
         print(f"\nerror: {error}", file=sys.stderr)
+        _leave_job()
         return 1
     except KeyboardInterrupt:
         print("\nInterrupted.", file=sys.stderr)
+        _leave_job()
         return 130
+    except Exception:
+        _leave_job()
+        raise
     return 0
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import pathlib
+import tempfile
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from ml_collections import ConfigDict
 
 from vps_jax import config_files
 from vps_jax.errors import UserError
-from vps_jax.io.files import PathLike, local_path, write_atomically
+from vps_jax.io.files import PathLike, any_path, is_remote, write_atomically
 from vps_jax.models.variables import Weights
 from vps_jax.structures import LabelSpace
 
@@ -49,18 +50,22 @@ def save_model(folder: pathlib.Path, model: SavedModel) -> None:
 
 def load_model(folder: PathLike) -> SavedModel:
     """From a run folder, one of its stage folders, or the model file itself."""
-    path = local_path(folder)
-    path = path if path.is_file() else path / MODEL_FILE
-    if not path.is_file():
+    path = any_path(folder)
+    path = path / MODEL_FILE if path.is_dir() else path
+    if not path.exists():
         raise UserError(
             f"{folder}: no {MODEL_FILE} here. Give a run folder that has reached a checkpoint."
         )
     try:
-        with safetensors.safe_open(path, "numpy") as file:
-            header = (file.metadata() or {}).get("vps_jax")
-            if header is None:
-                raise UserError(f"{path}: these weights weren't saved by vps_jax.")
-            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        with tempfile.TemporaryDirectory() as scratch:
+            local = path
+            if is_remote(path):
+                (local := pathlib.Path(scratch, MODEL_FILE)).write_bytes(path.read_bytes())
+            with safetensors.safe_open(local, "numpy") as file:
+                header = (file.metadata() or {}).get("vps_jax")
+                if header is None:
+                    raise UserError(f"{path}: these weights weren't saved by vps_jax.")
+                weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except safetensors.SafetensorError as error:
         raise UserError(f"{path}: not a whole safetensors file ({error}).") from None
     fields = json.loads(header)

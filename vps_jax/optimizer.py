@@ -9,14 +9,14 @@ from vps_jax.models.variables import Weights, matches
 from vps_jax.structures import Array
 
 # From the share of a stage that is done to the share of the rate's range that is left.
-_DECAYS = {
+DECAYS = {
     "polynomial": lambda done: (1 - done) ** 0.9,
     "cosine": lambda done: (1 + jnp.cos(jnp.pi * done)) / 2,
 }
 
 
 def schedule(settings: ConfigDict, peak: float, steps: int) -> optax.Schedule:
-    decay, final = choose("schedule", settings.schedule, _DECAYS), settings.final_rate
+    decay, final = choose("schedule", settings.schedule, DECAYS), settings.final_rate
 
     def rate(step: Array) -> Array:
         warmth = jnp.minimum(1, (step + 1) / (settings.warmup_steps + 1))

@@ -34,7 +34,7 @@ class Result(NamedTuple):
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _detect(model: Model, fill_void: bool, variables: Any, *inputs: Any) -> tuple[Any, Detection]:
+def detect(model: Model, fill_void: bool, variables: Any, *inputs: Any) -> tuple[Any, Detection]:
     return model.apply(variables, *inputs, fill_void, method="step")  # type: ignore[return-value]
 
 
@@ -76,10 +76,15 @@ class Predictor:
         self.size = saved.size if size is None else size
         if not SIZE_MULTIPLE <= self.size <= MAX_SIDE // 2:
             raise UserError(f"size must be from {SIZE_MULTIPLE} to {MAX_SIDE // 2}, not {size}.")
-        self._model = build_model(saved.settings, saved.labels, precision)
-        check_tracker(self.tracker, self._model)
+        self.model = build_model(saved.settings, saved.labels, precision)
+        check_tracker(self.tracker, self.model)
         self._device = device or jax.local_devices()[0]
         self._variables = jax.device_put(as_variables(saved.weights), self._device)
+
+    @property
+    def trackers(self) -> list[str]:
+        """The names of those that this model can feed."""
+        return [name for name, x in TRACKERS.items() if x.needs in ("", *self.model.gives)]
 
     def stream(
         self, frames: Iterable[np.ndarray], rate: float | None = None
@@ -133,7 +138,7 @@ class Predictor:
     ) -> Iterator[Result]:
         """Like `stream`, with several trackers on one pass of the network, and logits and flow."""
         chosen = {
-            name: Tracking(check_tracker(name, self._model), self._device)
+            name: Tracking(check_tracker(name, self.model), self._device)
             for name in trackers or [self.tracker]
         }
         last_size = None
@@ -141,10 +146,10 @@ class Predictor:
         for frame in frames:
             size = _frame_size(frame)
             extent = scaled_size(size, self.size, self.saved.stretch)
-            padded = (_round_up(extent[0]), _round_up(extent[1]))
+            padded = padded_size(extent)
             started = size == last_size
             if not started:
-                memory = jax.tree.map(self._zeros, memory_shapes(self._model, padded))
+                memory = jax.tree.map(self._zeros, memory_shapes(self.model, padded))
             last_size = size
 
             inputs = (
@@ -152,8 +157,8 @@ class Predictor:
                 pad_image(resize_image(frame, extent), padded),
                 np.array(extent, np.int32),
             )
-            memory, found = _detect(
-                self._model, self.saved.fill_void, self._variables, memory, *inputs
+            memory, found = detect(
+                self.model, self.saved.fill_void, self._variables, memory, *inputs
             )
             found = found._replace(image=inputs[1], seconds=seconds)
             tracked = {name: tracking.step(found, size) for name, tracking in chosen.items()}
@@ -172,7 +177,7 @@ class Predictor:
         """The same predictor on another device."""
         if device == self._device:
             return self
-        return Predictor(self.saved, self.tracker, self.size, self._model.dtype.name, device)
+        return Predictor(self.saved, self.tracker, self.size, self.model.dtype.name, device)
 
     def _zeros(self, like: jax.ShapeDtypeStruct) -> jax.Array:
         return jax.device_put(np.zeros(like.shape, like.dtype), self._device)
@@ -196,8 +201,8 @@ def _taking(inbox: list[np.ndarray]) -> Iterator[np.ndarray]:
         yield inbox.pop(0)
 
 
-def _round_up(side: int) -> int:
-    return side + -side % SIZE_MULTIPLE
+def padded_size(size: Size) -> Size:
+    return size[0] + -size[0] % SIZE_MULTIPLE, size[1] + -size[1] % SIZE_MULTIPLE
 
 
 def _frame_size(frame: np.ndarray) -> Size:

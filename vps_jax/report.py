@@ -11,7 +11,7 @@ from vps_jax.io.images import encode_image
 from vps_jax.metrics import tables
 from vps_jax.pages import figure_html, page, table_html, text_html
 
-_NOT_CURVES = ("step", "stage", "steps_per_second", "skipped")
+_NOT_CURVES = ("step", "stage", "frames_per_second", "input_wait", "skipped")
 
 
 def _curves(history: Sequence[Mapping[str, Any]]) -> bytes:

@@ -1,22 +1,91 @@
 """The one place that knows the devices: the mesh, what is split over it, and the precision."""
 
 import math
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
+
+from vps_jax.errors import UserError
+from vps_jax.structures import Clip
+
+T = TypeVar("T")
+_AXES = ("data", "height")
 
 
 class Layout:
-    """Data parallelism over as many devices as divide the batch."""
+    """Clips are split over the mesh's `data` axis, and their rows over its `height` axis."""
 
-    def __init__(self, batch_size: int) -> None:
-        self.num_devices = math.gcd(batch_size, jax.device_count())
+    def __init__(self, batch_size: int, accumulate: int, height: int, shard_weights: bool) -> None:
+        self.batch_size, self._shard_weights = batch_size, shard_weights
+        available, clips = jax.device_count(), batch_size // accumulate
+        if available % height:
+            raise UserError(f"config.mesh.height={height} doesn't divide the {available} devices.")
+        shape = (math.gcd(clips, available // height), height)
+        self.num_devices = math.prod(shape)
+        if self.num_devices < available:
+            problem = (
+                f"{clips} clips at a time, each over {height} of the {available} devices, use only "
+                f"{self.num_devices}. Change config.batch_size or config.mesh.height."
+            )
+            if jax.process_count() > 1:
+                raise UserError(problem)
+            print(problem)
         devices = jax.devices()[: self.num_devices]
-        mesh = jax.make_mesh((self.num_devices,), ("data",), (AxisType.Auto,), devices=devices)
-        self.replicated = NamedSharding(mesh, PartitionSpec())
-        self.batch = NamedSharding(mesh, PartitionSpec("data"))
+        self._mesh = jax.make_mesh(shape, _AXES, (AxisType.Auto,) * 2, devices=devices)
+        self.replicated = self._split()
+        frames, table = self._split("data", None, "height"), self._split("data")
+        self.batch = Clip(frames, frames, table, table, self._split(*_AXES), table)
+        parts = table.addressable_devices_indices_map((batch_size,)).values()
+        # The clips of a batch that this process loads.
+        self.own_clips = np.unique([np.arange(batch_size)[part] for part in parts])
+
+    def _split(self, *axes: Any) -> NamedSharding:
+        return NamedSharding(self._mesh, PartitionSpec(*axes))
+
+    def of_weights(self, tree: Any) -> Any:
+        """With `shard_weights`, each array's longest axis that divides is split over the mesh."""
+
+        def sharding(x: Any) -> NamedSharding:
+            fitting = [side * (side % self.num_devices == 0) for side in x.shape]
+            if not self._shard_weights or not any(fitting):
+                return self.replicated
+            return self._split(*[None] * fitting.index(max(fitting)), _AXES)
+
+        return jax.tree.map(sharding, tree)
+
+    def place_weights(self, tree: T) -> T:
+        """From whole arrays that every process has."""
+
+        def place(x: Any, sharding: NamedSharding) -> jax.Array:
+            return jax.make_array_from_callback(x.shape, sharding, np.array(x).__getitem__)
+
+        return jax.tree.map(place, tree, self.of_weights(tree))
+
+    def place_clips(self, clips: Clip) -> Clip:
+        """From this process's `own_clips`."""
+
+        def place(x: np.ndarray, sharding: NamedSharding) -> jax.Array:
+            def part(index: Any) -> np.ndarray:
+                rows = range(self.batch_size)[index[0]]
+                start = np.searchsorted(self.own_clips, rows.start)
+                return x[start : start + len(rows), *index[1:]]
+
+            return jax.make_array_from_callback((self.batch_size, *x.shape[1:]), sharding, part)
+
+        return jax.tree.map(place, clips, self.batch)
+
+    def fetch(self, tree: T) -> T:
+        """Whole NumPy arrays. Every process must call it."""
+        if self._shard_weights:
+            tree = jax.jit(_unchanged, out_shardings=self.replicated)(tree)
+        return jax.tree.map(np.array, jax.device_get(tree))
+
+
+def _unchanged(tree: T) -> T:
+    return tree
 
 
 def compute_dtype(precision: str) -> Any:

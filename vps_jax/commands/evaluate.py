@@ -17,6 +17,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from vps_jax import evaluate as evaluation
+    from vps_jax import hosts
     from vps_jax.datasets import get_dataset, prepared
     from vps_jax.datasets.base import Source
     from vps_jax.datasets.submissions import SUBMISSIONS
@@ -24,11 +25,15 @@ def run(args: Namespace) -> None:
 
     check_json_target(args.json)
     output = args.output and check_unused(args.output)
+    hosts.join()
+    if output and len(hosts.gather(None)) > 1:
+        raise UserError("--output needs all the predictions in one place. Run it on one host.")
     predictor = load(args.model, args.tracker, args.size, args.things)
     dataset = get_dataset(args.dataset or predictor.saved.dataset)
     source = Source(args.source, predictor.saved.scenes)
     checksum = None if args.dataset else predictor.saved.data_checksum
-    split = prepared.open_split(dataset, source, args.split, args.data_dir, checksum)
+    with hosts.lead_first():
+        split = prepared.open_split(dataset, source, args.split, args.data_dir, checksum)
     evaluation.check_fair(predictor, dataset, split, args.split)
     labelled = any(frame.label for sequence in split.sequences for frame in sequence.frames)
     if not labelled and (args.json or not output or args.split != "test"):
@@ -43,7 +48,7 @@ def run(args: Namespace) -> None:
     scores = evaluation.evaluate(
         predictor, dataset, split, on_prediction=write, stitching=args.stitching
     ).scores
-    if labelled:
+    if labelled and hosts.is_lead():
         show_scores({"dataset": dataset.name, "split": args.split, **scores}, args.json)
     if submission:
         submission.finish()

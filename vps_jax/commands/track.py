@@ -22,7 +22,7 @@ def run(args: Namespace) -> None:
     from vps_jax.datasets import get_dataset
     from vps_jax.datasets.base import Source, Split
     from vps_jax.datasets.predictions import read_predictions
-    from vps_jax.track import track_files
+    from vps_jax.track_files import track_files
 
     dataset = get_dataset(args.dataset)
     labels = dataset.labels(Source(args.source))

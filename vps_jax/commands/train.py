@@ -8,7 +8,7 @@ import re
 from argparse import ArgumentParser, Namespace
 
 from vps_jax.errors import UserError
-from vps_jax.io.files import local_path
+from vps_jax.io.files import any_path
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -19,14 +19,27 @@ def add_flags(parser: ArgumentParser) -> None:
         help="a recipe, such as configs/global_s1.py",
     )
     parser.add_argument("--workdir", metavar="DIR", help="the run folder (default: runs/CONFIG)")
+    parser.add_argument(
+        "--dry_run", action="store_true", help="compile each stage without data; print its costs"
+    )
+    parser.add_argument(
+        "--profile", action="store_true", help="trace a few steps of each stage for TensorBoard"
+    )
 
 
 def run(args: Namespace) -> None:
+    from vps_jax import hosts
     from vps_jax.config_files import load_config
     from vps_jax.datasets.prepared import NoData
     from vps_jax.training.plan import stage_datasets
 
     config = load_config(args.config, args.overrides)
+    if args.dry_run:
+        from vps_jax.training.dry_run import dry_run
+
+        hosts.join()
+        dry_run(config)
+        return
     try:
         stage_datasets(config)
     except NoData as error:
@@ -38,4 +51,5 @@ def run(args: Namespace) -> None:
     from vps_jax.training import trainer
 
     name = re.sub(r"\.py:?", "_", pathlib.Path(args.config).name).rstrip("_")
-    trainer.train(config, local_path(args.workdir or f"runs/{name}"))
+    hosts.join()
+    trainer.train(config, any_path(args.workdir or f"runs/{name}"), args.profile)

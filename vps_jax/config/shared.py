@@ -35,10 +35,17 @@ def shared() -> dict:
         "init_from": "",  # A run or a model folder to take weights from.
         "pretrained": "",  # The backbone's weights: a Hugging Face name, or a local path.
         "precision": "auto",
-        "batch_size": 8,
+        "batch_size": 8,  # Clips a step, over all hosts.
+        "accumulate": 1,  # Parts of a batch that run one after another.
+        "remat": False,  # Recomputes each block for its gradient, to save memory.
+        "mesh": {
+            "height": 1,  # Devices that share the rows of each clip.
+            "shard_weights": False,  # Splits parameters and optimiser state over all devices.
+        },
         "tracker": "memory",
         "log_every": 50,  # Steps.
         "checkpoint_every": 1000,
+        "keep_checkpoints": 3,
         "validate_every": 5000,
         "optimizer": {
             "schedule": "polynomial",  # Or cosine.

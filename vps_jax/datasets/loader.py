@@ -108,8 +108,12 @@ def batches(
     stride: int,
     seed: int,
     steps: range,
+    share: np.ndarray | None = None,
 ) -> Iterator[Clip]:
-    """The batches numbered `steps`. Frames of a clip are `stride` apart in their sequence."""
+    """The batches numbered `steps`, or only the clips of each that `share` numbers.
+
+    Frames of a clip are `stride` apart in their sequence.
+    """
 
     def load(anchor: tuple[int, int], rng: np.random.Generator) -> Clip:
         frames, last = sequences[anchor[0]].frames, anchor[1]
@@ -121,8 +125,8 @@ def batches(
 
     dataset = grain.MapDataset.source(_anchors(sequences, data.balance)).seed(seed)
     dataset = dataset.shuffle().repeat().random_map(load)
-    dataset = dataset.slice(slice(steps.start * batch_size, steps.stop * batch_size))
-    options = grain.ReadOptions(
-        data.threads, prefetch_buffer_size=max(2 * batch_size, data.threads)
-    )
-    return iter(dataset.to_iter_dataset(options).batch(batch_size))
+    rows = range(batch_size) if share is None else share.tolist()
+    numbers = grain.MapDataset.range(steps.start * len(rows), steps.stop * len(rows))
+    ours = numbers.map(lambda i: dataset[i // len(rows) * batch_size + rows[i % len(rows)]])
+    options = grain.ReadOptions(data.threads, prefetch_buffer_size=max(2 * len(rows), data.threads))
+    return iter(ours.to_iter_dataset(options).batch(len(rows)))

@@ -12,7 +12,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from vps_jax.errors import UserError, about
 
@@ -201,17 +201,42 @@ def local_path(path: PathLike) -> pathlib.Path:
     return pathlib.Path(path).expanduser()
 
 
-def check_unused(folder: PathLike) -> pathlib.Path:
-    """The folder, if writing there would overwrite nothing."""
-    path = local_path(folder)
-    if path.exists() and (path.is_file() or not all(is_stray(p.name) for p in path.iterdir())):
+def any_path(path: PathLike) -> pathlib.Path:
+    """A local path, or one in a bucket, which acts like it."""
+    if not is_remote(path):
+        return local_path(path)
+    from etils import epath
+
+    return cast(pathlib.Path, epath.Path(path))
+
+
+def is_remote(path: PathLike) -> bool:
+    return os.fspath(path).startswith("gs://")
+
+
+def check_empty(path: pathlib.Path) -> None:
+    """Refuses a folder in which writing could overwrite something."""
+    if path.exists() and not (path.is_dir() and all(is_stray(p.name) for p in path.iterdir())):
         raise UserError(f"{path} exists and isn't an empty folder. Name another, or remove it.")
+
+
+def check_unused(folder: PathLike) -> pathlib.Path:
+    """The local folder, if it is new or empty."""
+    check_empty(path := local_path(folder))
     return path
 
 
 def write_atomically(path: pathlib.Path, content: bytes | str) -> None:
     """Readers see the old file or the new one, never a part."""
+    content = content.encode() if isinstance(content, str) else content
+    if is_remote(path):  # A bucket shows an object only once it is whole.
+        path.write_bytes(content)
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(content.encode() if isinstance(content, str) else content)
+    try:
+        partial.write_bytes(content)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise OSError(error.errno, error.strerror, str(path)) from None
     partial.replace(path)

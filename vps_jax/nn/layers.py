@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from vps_jax.errors import UserError
+from vps_jax.nn.remat import Unit
 from vps_jax.ops.depthwise import depthwise_conv
 from vps_jax.structures import Array
 
@@ -67,7 +68,7 @@ class BatchNorm(nn.Module):
         return (values * scale + shift).astype(x.dtype)
 
 
-class ConvBN(nn.Module):
+class ConvBN(Unit):
     """Convolution with PyTorch's symmetric padding, BatchNorm and, by default, ReLU."""
 
     features: int
@@ -95,7 +96,7 @@ class ConvBN(nn.Module):
         return nn.relu(x) if self.relu else x
 
 
-class SeparableConv(nn.Module):
+class SeparableConv(Unit):
     """Depthwise convolution, BatchNorm, ReLU, then a 1×1 ConvBN."""
 
     features: int

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from vps_jax.nn.layers import ConvBN
+from vps_jax.nn.remat import Unit
 from vps_jax.structures import Array
 
 
@@ -23,7 +24,7 @@ def _max_pool(x: Array) -> Array:
     return x
 
 
-class Block(nn.Module):
+class Block(Unit):
     width: int
     stride: int
     bottleneck: bool

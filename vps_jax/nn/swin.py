@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from vps_jax.nn.layers import Linear, layer_norm, matmul, mlp
+from vps_jax.nn.remat import Unit
 from vps_jax.structures import Array
 
 HEAD_WIDTH = 32
@@ -66,7 +67,7 @@ class WindowAttention(nn.Module):
         return Linear(channels, name="output")(x)
 
 
-class Block(nn.Module):
+class Block(Unit):
     heads: int
     window: int
     shift: int

@@ -8,8 +8,13 @@ from ml_collections import ConfigDict
 
 from vps_jax.datasets import get_dataset, loader, prepared
 from vps_jax.datasets.base import Dataset, Sequence, Source, Split
-from vps_jax.errors import UserError
+from vps_jax.errors import UserError, about, choose
+from vps_jax.models.base import Model
+from vps_jax.models.variables import matches, weight_shapes
+from vps_jax.optimizer import DECAYS
+from vps_jax.predict import check_tracker
 from vps_jax.structures import LabelSpace
+from vps_jax.training.step import split_weights
 
 
 class Stage(NamedTuple):
@@ -38,16 +43,40 @@ def source_of(config: ConfigDict) -> Source:
     return Source(config.data.source, config.data.synthetic.to_dict())
 
 
+def active_stages(config: ConfigDict) -> dict[str, ConfigDict]:
+    """Those that have steps, in order."""
+    stages = {
+        name: stage
+        for name, stage in sorted(config.stages.items())
+        if (stage.epochs if stage.steps is None else stage.steps)
+    }
+    if not stages:
+        raise UserError("every stage has 0 steps, so there is nothing to train.")
+    return stages
+
+
+def check_model(config: ConfigDict, model: Model) -> None:
+    """Finds now what would otherwise stop the run hours later."""
+    check_tracker(config.tracker, model)
+    choose("schedule", config.optimizer.schedule, DECAYS)
+    shapes = weight_shapes(model)
+    for name, stage in active_stages(config).items():
+        with about(f"config.stages.{name}.frozen"):
+            for pattern in stage.frozen:
+                optional = matches(pattern.partition("/")[0], model.optional_parts())
+                if not optional and not any(matches(path, [pattern]) for path in shapes):
+                    raise UserError(f"no weight's path matches {pattern!r}.")
+            if not split_weights(shapes, stage.frozen)[0]:
+                raise UserError("leaves nothing to train. Set the stage's steps to 0.")
+
+
 def stage_datasets(config: ConfigDict) -> dict[str, Dataset]:
     """The data set of each stage that runs. Stops if one of them is nowhere to be found."""
     main = get_dataset(config.data.name)
     datasets = {
         name: main if stage.video else get_dataset(main.stills or main.name)
-        for name, stage in sorted(config.stages.items())
-        if (stage.epochs if stage.steps is None else stage.steps)
+        for name, stage in active_stages(config).items()
     }
-    if not datasets:
-        raise UserError("every stage has 0 steps, so there is nothing to train.")
     prepared.require_data(
         {d.name: d for d in datasets.values()}.values(), source_of(config), config.data.dir
     )

@@ -1,16 +1,16 @@
-"""A run's folder: what it is a run of, and its logs."""
+"""A run's folder: what it is a run of, and which job may write there."""
 
 import json
 import pathlib
-from collections.abc import Mapping
-from typing import Any
+import uuid
 
-import numpy as np
+import filelock
 from ml_collections import ConfigDict
 
 from vps_jax import config_files
 from vps_jax.errors import UserError, name_some
-from vps_jax.io.files import File, check_unused, json_fields, write_atomically
+from vps_jax.io.files import File, check_empty, is_remote, json_fields, write_atomically
+from vps_jax.model_files import MODEL_FILE
 
 FORMAT_VERSION = 1
 # Settings that don't change what is learned, and so may differ when a run resumes.
@@ -21,16 +21,20 @@ _FREE = (
     "log_every",
     "checkpoint_every",
     "validate_every",
+    "keep_checkpoints",
+    "remat",
+    "mesh.height",
+    "mesh.shard_weights",
 )
 
 
 def check_folder(folder: pathlib.Path, config: ConfigDict, data_digest: str | None = None) -> None:
     """Refuses a folder that holds anything but a run of this config on this data."""
-    if not (folder / "config.json").is_file():
-        check_unused(folder)
+    if not (path := folder / "config.json").exists():
+        check_empty(folder)
         return
     cure = "Choose another --workdir; nothing was changed."
-    with json_fields(File.at(folder / "config.json")) as saved:
+    with json_fields(File(str(path), path.read_bytes)) as saved:
         if "format_version" not in saved:
             raise UserError(f"this isn't the config of a vps_jax run. {cure}")
         if saved.pop("format_version") > FORMAT_VERSION:
@@ -52,49 +56,38 @@ def check_untrained(folder: pathlib.Path) -> None:
     """For a run without a checkpoint: refuses to start over on top of a trained model."""
     # A run that died within its first save leaves an empty or half-written checkpoints/ behind.
     first_save = (folder / "checkpoints").exists() and not (folder / "metrics.json").exists()
-    if any(folder.glob("*.safetensors")) and not first_save:
+    if (folder / MODEL_FILE).exists() and not first_save:
         raise UserError(
             f"{folder} holds a trained model, and no checkpoint to resume from. Choose another "
             f"--workdir, with --config.init_from={folder} to go on from that model."
         )
 
 
-def claim_folder(folder: pathlib.Path, config: ConfigDict, data_digest: str) -> None:
-    check_folder(folder, config, data_digest)
-    header = {"format_version": FORMAT_VERSION, "data_digest": data_digest}
-    write_atomically(
-        folder / "config.json", json.dumps(header | json.loads(config.to_json()), indent=2)
-    )
+class Claim:
+    """Makes this job the folder's only writer, until `close`.
 
+    A lock refuses a second job. A bucket has no locks, so there the later job takes over, and
+    `check` stops the earlier one before it writes again.
+    """
 
-class Log:
-    """Scalars and pictures for TensorBoard, and the scalars again as history.jsonl."""
+    def __init__(self, folder: pathlib.Path, config: ConfigDict, data_digest: str) -> None:
+        self._folder, self._token = folder, uuid.uuid4().hex
+        self._lock = None if is_remote(folder) else filelock.FileLock(folder / ".lock", timeout=0)
+        try:
+            if self._lock:
+                self._lock.acquire()
+        except filelock.Timeout:
+            raise UserError(f"another job is training in {folder}. Nothing was changed.") from None
+        check_folder(folder, config, data_digest)
+        write_atomically(folder / ".owner", self._token)
+        header = {"format_version": FORMAT_VERSION, "data_digest": data_digest}
+        settings = json.dumps(header | json.loads(config.to_json()), indent=2)
+        write_atomically(folder / "config.json", settings)
 
-    def __init__(self, folder: pathlib.Path, resumed_step: int) -> None:
-        import tensorboardX
-
-        self._path = folder / "history.jsonl"
-        # What was logged after the checkpoint is about to be done again.
-        lines = self._path.read_text().split("\n")[:-1] if self._path.exists() else []
-        lines = [line for line in lines if json.loads(line)["step"] <= resumed_step]
-        write_atomically(self._path, "".join(f"{line}\n" for line in lines))
-        self.history: list[dict[str, Any]] = [json.loads(line) for line in lines]
-        self._events = tensorboardX.SummaryWriter(
-            str(folder / "tensorboard"), purge_step=resumed_step + 1
-        )
-
-    def scalars(self, stage: str, step: int, values: Mapping[str, float]) -> None:
-        self.history.append({"stage": stage, "step": step, **values})
-        with self._path.open("a") as file:
-            file.write(json.dumps(self.history[-1]) + "\n")
-        for name, value in values.items():
-            self._events.add_scalar(name, value, step)
-
-    def pictures(self, step: int, pictures: Mapping[str, np.ndarray]) -> None:
-        for number, picture in enumerate(pictures.values()):
-            self._events.add_image(
-                f"frame_truth_prediction/{number}", picture, step, dataformats="HWC"
-            )
+    def check(self) -> None:
+        if (self._folder / ".owner").read_text() != self._token:
+            raise UserError(f"another job has taken over {self._folder}, so this one stops.")
 
     def close(self) -> None:
-        self._events.close()
+        if self._lock:
+            self._lock.release()

@@ -1,16 +1,20 @@
 """The jitted training step of one stage."""
 
+import contextlib
+import functools
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
+from ml_collections import ConfigDict
 
 from vps_jax.models import variables
 from vps_jax.models.base import Model
 from vps_jax.models.variables import Weights
 from vps_jax.nn.layers import LIVE_STATS
+from vps_jax.nn.remat import recomputing
 from vps_jax.sharding import Layout
 from vps_jax.structures import Array, Clip
 
@@ -33,39 +37,65 @@ def split_weights(weights: Weights, frozen: Iterable[str]) -> tuple[Weights, Wei
     return params, statistics, fixed
 
 
-Step = Callable[[TrainState, Weights, Clip, Array], tuple[TrainState, dict[str, Array]]]
+def _accumulated(run: Callable, statistics: Weights, clip: Clip, key: Array, parts: int) -> Any:
+    """The mean of `run`'s results over parts of the batch. A part has clips of every device."""
+    if parts == 1:
+        return run(statistics, clip, key)
+    clips = jax.tree.map(lambda x: x.reshape(-1, parts, *x.shape[1:]).swapaxes(0, 1), clip)
+
+    def add(carry: Any, part: Any) -> tuple[Any, dict[str, Array]]:
+        grads, (terms, statistics) = run(carry[1], *part)
+        return (optax.tree.add_scale(carry[0], 1 / parts, grads), statistics), terms
+
+    first = jax.tree.map(lambda x: x[0], clips)
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(run, statistics, first, key)[0])
+    keys = jax.random.split(key, parts)
+    (grads, statistics), terms = jax.lax.scan(add, (zeros, statistics), (clips, keys))
+    return grads, (jax.tree.map(jnp.mean, terms), statistics)
 
 
 def make_step(
-    model: Model, optimizer: optax.GradientTransformation, layout: Layout, seed: int
-) -> Step:
-    """(state, frozen weights, clips, step number) to the next state and the loss terms.
+    model: Model, optimizer: optax.GradientTransformation, layout: Layout, config: ConfigDict
+) -> Any:
+    """Jits (state, frozen weights, clips, step number) to the next state and the loss terms.
 
     A step whose loss or gradient isn't finite changes nothing, and reports `skipped`.
     """
 
+    def total_loss(
+        params: Weights, statistics: Weights, clip: Clip, key: Array, frozen: Weights
+    ) -> tuple[Array, tuple[dict[str, Array], Weights]]:
+        weights = jax.lax.with_sharding_constraint(params | statistics | frozen, layout.replicated)
+        with recomputing() if config.remat else contextlib.nullcontext():
+            terms, updated = model.apply(
+                variables.as_variables(weights, live=statistics),
+                jax.lax.with_sharding_constraint(clip, layout.batch),
+                method="loss",
+                mutable=[LIVE_STATS],
+                rngs={"dropout": key},
+            )
+        loss = sum(terms.values())
+        return loss, ({"loss": loss, **terms}, variables.flatten(updated))
+
     def step(
         state: TrainState, frozen: Weights, clip: Clip, number: Array
     ) -> tuple[TrainState, dict[str, Array]]:
-        def total_loss(params: Weights) -> tuple[Array, tuple[dict[str, Array], Weights]]:
-            terms, updated = model.apply(
-                variables.as_variables(params | state.statistics | frozen, live=state.statistics),
-                clip,
-                method="loss",
-                mutable=[LIVE_STATS],
-                rngs={"dropout": jax.random.fold_in(jax.random.key(seed), number)},
-            )
-            return sum(terms.values()), (terms, variables.flatten(updated))
-
-        (loss, (terms, statistics)), grads = jax.value_and_grad(total_loss, has_aux=True)(
-            state.params
+        run = functools.partial(jax.grad(total_loss, has_aux=True), state.params, frozen=frozen)
+        key = jax.random.fold_in(jax.random.key(config.seed), number)
+        grads, (terms, statistics) = _accumulated(
+            run, state.statistics, clip, key, config.accumulate
         )
         updates, moments = optimizer.update(grads, state.optimizer, state.params)
         params: Weights = optax.apply_updates(state.params, updates)  # type: ignore[assignment]
-        finite = jnp.isfinite(loss + optax.tree.norm(grads))
+        finite = jnp.isfinite(terms["loss"] + optax.tree.norm(grads))
         stepped = TrainState(params, statistics, moments)
         state = jax.tree.map(lambda new, old: jnp.where(finite, new, old), stepped, state)
-        return state, {"loss": loss, **terms, "skipped": ~finite}
+        results = (state, terms | {"skipped": ~finite})
+        shardings = (layout.of_weights(state), layout.replicated)
+        return jax.lax.with_sharding_constraint(results, shardings)
 
-    shardings = (layout.replicated, layout.replicated, layout.batch, layout.replicated)
-    return jax.jit(step, in_shardings=shardings, out_shardings=layout.replicated, donate_argnums=0)
+    return jax.jit(step, donate_argnums=0)
+
+
+def make_layout(config: ConfigDict) -> Layout:
+    return Layout(config.batch_size, config.accumulate, **config.mesh)

@@ -1,11 +1,9 @@
-"""Runs the stages, with checkpoints and validation, and then evaluates."""
+"""Runs the stages, with checkpoints and validation, on one device or on many hosts."""
 
 import contextlib
-import itertools
-import json
 import pathlib
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -13,233 +11,225 @@ import numpy as np
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
-from vps_jax.checkpoints import Checkpoints, latest_step
+from vps_jax import checkpoints, hosts
 from vps_jax.datasets import loader
-from vps_jax.datasets.base import Split, by_scene, rig_of
-from vps_jax.errors import UserError, about
+from vps_jax.errors import Preempted
 from vps_jax.evaluate import evaluate
-from vps_jax.io.files import write_atomically
-from vps_jax.io.video import VideoWriter
-from vps_jax.metrics.tables import summary
-from vps_jax.model_files import SavedModel, load_model, save_model
+from vps_jax.model_files import SavedModel, save_model
 from vps_jax.models import build_model
-from vps_jax.models.variables import Weights, matches, weight_shapes
+from vps_jax.models.variables import Weights
 from vps_jax.optimizer import make_optimizer, schedule
-from vps_jax.panorama import panorama
-from vps_jax.predict import Predictor, check_tracker
-from vps_jax.report import render_report
-from vps_jax.sharding import Layout
+from vps_jax.predict import Predictor
+from vps_jax.structures import Clip
 from vps_jax.tracking import TRACKERS
 from vps_jax.training import run_folder
-from vps_jax.training.plan import Plan, Stage, make_plan
-from vps_jax.training.step import TrainState, make_step, split_weights
-from vps_jax.visualize import overlay_at_width
+from vps_jax.training.logs import Log, Meter
+from vps_jax.training.plan import Stage, check_model, make_plan
+from vps_jax.training.results import write_results
+from vps_jax.training.step import TrainState, make_layout, make_step, split_weights
 from vps_jax.weights.initial import initial_weights, open_model
 
-_MAX_SKIPPED_IN_A_ROW = 20
-_PREVIEW_FRAMES = 96
-_PREVIEW_WIDTH = 768
+_VALIDATED = ("wstq", "vpq", "pq", "vpq_things", "stq", "miou")  # The first one chooses the best.
+_TRACED_STEPS = range(1, 6)  # Of a stage, as this job runs it. Step 0 compiles.
 
 
-def train(config: ConfigDict, workdir: pathlib.Path) -> dict[str, Any]:
+def train(config: ConfigDict, workdir: pathlib.Path, profile: bool = False) -> dict[str, Any]:
     """Trains or resumes, and returns the scores that it writes to metrics.json."""
     run_folder.check_folder(workdir, config)
     with contextlib.ExitStack() as resources:
-        trainer = Trainer(config, workdir, make_plan(config), resources)
-        for stage in trainer.plan.stages:
-            if trainer.step < stage.steps.stop:
-                trainer.run_stage(stage)
+        trainer = Trainer(config, workdir, resources)
+        with hosts.preemption_notice() as is_preempted:
+            for stage in trainer.plan.stages:
+                if trainer.step in range(stage.steps.start + 1, stage.steps.stop + 1):
+                    trainer.validate_if_due(stage)  # The last job may have died at it.
+                if trainer.step < stage.steps.stop:
+                    trainer.run_stage(stage, is_preempted, profile)
         return trainer.finish()
 
 
 class Trainer:
     def __init__(
-        self, config: ConfigDict, workdir: pathlib.Path, plan: Plan, resources: contextlib.ExitStack
+        self, config: ConfigDict, workdir: pathlib.Path, resources: contextlib.ExitStack
     ) -> None:
-        self.config, self.workdir, self.plan = config, workdir, plan
-        self.model = build_model(config.model, plan.labels, config.precision)
-        self.layout = Layout(config.batch_size)
-        if self.layout.num_devices < jax.device_count():
-            print(
-                f"Only {self.layout.num_devices} devices divide the batch, so the rest stay idle."
-            )
-
-        self._check_settings()
+        self.config, self.workdir, self.layout = config, workdir, make_layout(config)
+        with hosts.lead_first():
+            self.plan = make_plan(config)
+        self.model = build_model(config.model, self.plan.labels, config.precision)
+        check_model(config, self.model)
 
         # Weights come first: a run that fails to get them hasn't claimed its folder.
-        if latest_step(workdir):
-            self.inherited = load_model(workdir).trained_on
-        else:
+        self.step, self.inherited = 0, list[str]()
+        self._moments: list[np.ndarray] = []  # Of a restored optimiser, until its stage starts.
+        if not checkpoints.saved_steps(workdir):
             run_folder.check_untrained(workdir)
             parent = open_model(config.init_from, things=()) if config.init_from else None
             self.inherited = parent.trained_on if parent else []
-            weights = initial_weights(self.model, config, parent, plan.stages[0].settings.video)
-            self.weights: Weights = jax.device_put(weights, self.layout.replicated)
-        run_folder.claim_folder(workdir, config, plan.digest())
+            weights = initial_weights(
+                self.model, config, parent, self.plan.stages[0].settings.video
+            )
+        self.claim = None
+        with hosts.lead_first():
+            if hosts.is_lead():
+                self.claim = run_folder.Claim(workdir, config, self.plan.digest())
+                resources.callback(self.claim.close)
+        if restored := checkpoints.restore(workdir):
+            self.step, self.inherited = restored.position["step"], restored.position["inherited"]
+            weights, moments = restored.arrays["weights"], restored.arrays["optimizer"]
+            self._moments = [moments[str(number)] for number in range(len(moments))]
+            self._say(
+                f"Resuming {workdir} at step {self.step} of {self.plan.stages[-1].steps.stop}."
+            )
+        self.weights: Weights = self.layout.place_weights(weights)
 
-        self.checkpoints = resources.enter_context(contextlib.closing(Checkpoints(workdir)))
-        self.step = latest_step(workdir)
-        self.skipped_in_a_row = 0
-        if self.step:
-            print(f"Resuming {workdir} at step {self.step} of {plan.stages[-1].steps.stop}.")
-            like = weight_shapes(self.model)
-            self.weights = self.checkpoints.restore("weights", like, self.layout.replicated)
-        self.log = resources.enter_context(contextlib.closing(run_folder.Log(workdir, self.step)))
+        self.checkpoints = checkpoints.Checkpoints(workdir, config.keep_checkpoints)
+        if jax.process_count() == 1:  # With more, closing after an error would wait for the others.
+            resources.callback(self.checkpoints.close)
+        self.log = resources.enter_context(contextlib.closing(Log(workdir, self.step)))
+        self._writer = resources.enter_context(ThreadPoolExecutor(1))
+        self._writing: Future[None] | None = None
 
-    def _check_settings(self) -> None:
-        """Finds now what would otherwise stop the run hours later."""
-        check_tracker(self.config.tracker, self.model)
-        shapes = weight_shapes(self.model)
-        for stage in self.plan.stages:
-            with about(f"config.stages.{stage.name}.frozen"):
-                for pattern in stage.settings.frozen:
-                    optional = matches(pattern.partition("/")[0], self.model.optional_parts())
-                    if not optional and not any(matches(path, [pattern]) for path in shapes):
-                        raise UserError(f"no weight's path matches {pattern!r}.")
-                if not split_weights(shapes, stage.settings.frozen)[0]:
-                    raise UserError("leaves nothing to train. Set the stage's steps to 0.")
+    @staticmethod
+    def _say(text: str) -> None:
+        if hosts.is_lead():
+            print(text)
 
-    def run_stage(self, stage: Stage) -> None:
-        config, settings = self.config, stage.settings
-        rate = (config.optimizer, settings.learning_rate, len(stage.steps))
-        optimizer = make_optimizer(*rate)
-        params, statistics, frozen = split_weights(self.weights, settings.frozen)
-        if self.step > stage.steps.start:
-            like = jax.eval_shape(optimizer.init, params)
-            moments = self.checkpoints.restore("optimizer", like, self.layout.replicated)
-        else:
-            moments = jax.jit(optimizer.init, out_shardings=self.layout.replicated)(params)
-        state = TrainState(params, statistics, moments)
-        train_step = make_step(self.model, optimizer, self.layout, config.seed)
-
-        done = self.step - stage.steps.start
-        batches = loader.batches(
+    def _batches(self, stage: Stage) -> Iterator[Clip]:
+        return loader.batches(
             stage.train,
-            self.model.clip_spec(settings.video),
-            config.data,
-            config.batch_size,
+            self.model.clip_spec(stage.settings.video),
+            self.config.data,
+            self.config.batch_size,
             stage.stride,
-            seed=(config.seed * 7919 + stage.steps.start) % 2**32,
-            steps=range(done, len(stage.steps)),
+            seed=(self.config.seed * 7919 + stage.steps.start) % 2**32,
+            steps=range(self.step - stage.steps.start, len(stage.steps)),
+            share=self.layout.own_clips,
         )
-        recent: list[dict[str, Any]] = []
-        since = time.monotonic()
-        with tqdm(
-            desc=stage.name, total=len(stage.steps), initial=done, unit="step", mininterval=1
-        ) as bar:
-            for clip in batches:
-                state, terms = train_step(state, frozen, clip, np.int32(self.step))
-                if recent:  # Stay one step ahead of the device, and no more.
-                    recent[-1] = jax.device_get(recent[-1])
-                recent.append(terms)
+
+    def run_stage(self, stage: Stage, is_preempted: Callable[[int], bool], profile: bool) -> None:
+        config, done = self.config, self.step - stage.steps.start
+        rate = (config.optimizer, stage.settings.learning_rate, len(stage.steps))
+        optimizer = make_optimizer(*rate)
+        params, statistics, frozen = split_weights(self.weights, stage.settings.frozen)
+        like = jax.eval_shape(optimizer.init, params)
+        if done:
+            moments = self.layout.place_weights(jax.tree.structure(like).unflatten(self._moments))
+        else:
+            moments = jax.jit(optimizer.init, out_shardings=self.layout.of_weights(like))(params)
+        self._moments = []
+        state = TrainState(params, statistics, moments)
+        train_step = make_step(self.model, optimizer, self.layout, config)
+
+        meter = Meter(config.batch_size * self.model.clip_spec(stage.settings.video).frames)
+        shown = {"initial": done, "mininterval": 1, "disable": not hosts.is_lead()}
+        with (
+            tqdm(desc=stage.name, total=len(stage.steps), unit="step", **shown) as bar,
+            contextlib.ExitStack() as trace,
+        ):
+            for number, clips in enumerate(meter.timed(self._batches(stage))):
+                if profile and number == _TRACED_STEPS.start:
+                    trace.enter_context(jax.profiler.trace(str(self.workdir / "tensorboard")))
+                elif number == _TRACED_STEPS.stop:
+                    trace.close()
+                clips = self.layout.place_clips(clips)
+                state, terms = train_step(state, frozen, clips, np.int32(self.step))
+                meter.add(terms)
                 self.step += 1
                 bar.update()
                 self.weights = state.params | state.statistics | frozen
 
-                last = self.step == stage.steps.stop
-                saving = last or self.step % config.checkpoint_every == 0
-                if saving or self.step % config.log_every == 0:
-                    values = self._summarize(jax.device_get(recent))
-                    values["learning_rate"] = float(
-                        schedule(*rate)(self.step - stage.steps.start - 1)
-                    )
-                    values["steps_per_second"] = len(recent) / (time.monotonic() - since)
-                    self.log.scalars(stage.name, self.step, values)
-                    bar.set_postfix(loss=f"{values.get('loss', np.nan):.3f}", refresh=False)
-                    recent, since = [], time.monotonic()
-                if last:
-                    save_model(self.workdir / stage.name, self.saved_model())
+                stopping = is_preempted(self.step)
+                saving = stopping or self._is_due(stage, config.checkpoint_every)
+                saving |= self._is_due(stage, config.validate_every)
+                if not saving and self.step % config.log_every:
+                    continue
+                values = meter.summary()
+                values["learning_rate"] = float(schedule(*rate)(done + number))
+                self.log.scalars(stage.name, self.step, values)
+                status = "loss {:.3f}, {frames_per_second:.1f} frames/s, {input_wait:.0%} waiting"
+                bar.set_postfix_str(status.format(values.get("loss", np.nan), **values), False)
                 if saving:
-                    save_model(self.workdir, self.saved_model())
-                    self.checkpoints.save(
-                        self.step, weights=self.weights, optimizer=state.optimizer
-                    )
-                if stage.held_out.sequences and (last or self.step % config.validate_every == 0):
-                    self._validate(stage)
+                    self._save(stage, state)
+                    if stopping:
+                        self._wait_for_files()
+                        raise Preempted(f"Saved at step {self.step}. The same command resumes.")
+                    self.validate_if_due(stage)
+                meter.restart()
 
-    def _summarize(self, steps: list[dict[str, Any]]) -> dict[str, float]:
-        """Means over the steps that counted, and the number that were skipped."""
-        for terms in steps:
-            self.skipped_in_a_row = (self.skipped_in_a_row + 1) * bool(terms["skipped"])
-            if self.skipped_in_a_row == _MAX_SKIPPED_IN_A_ROW:
-                raise UserError(
-                    f"{_MAX_SKIPPED_IN_A_ROW} steps in a row had no finite loss."
-                    " The last checkpoint is kept. Try a lower learning rate."
-                )
-        good = [terms for terms in steps if not terms["skipped"]]
-        means = {key: float(np.mean([terms[key] for terms in good])) for key in (good or [{}])[0]}
-        return means | {"skipped": len(steps) - len(good)}
+    def _is_due(self, stage: Stage, interval: int) -> bool:
+        return self.step == stage.steps.stop or self.step % interval == 0
+
+    def _save(self, stage: Stage, state: TrainState) -> None:
+        """What a checkpoint vouches for is written before it."""
+        self._wait_for_files()
+        model = self.saved_model()
+        if self.claim:
+            self.claim.check()
+            self.log.save()
+            if self.step == stage.steps.stop:
+                save_model(self.workdir / stage.name, model)
+            self._writing = self._writer.submit(save_model, self.workdir, model)
+        position = {
+            "stage": stage.name,
+            "step": self.step,
+            "next_batch": self.step - stage.steps.start,
+            "inherited": self.inherited,
+        }
+        moments = {str(number): x for number, x in enumerate(jax.tree.leaves(state.optimizer))}
+        self.checkpoints.save(position, {"weights": self.weights, "optimizer": moments})
+
+    def _wait_for_files(self) -> None:
+        self.checkpoints.wait()
+        if self._writing:
+            self._writing.result()
 
     def saved_model(self) -> SavedModel:
-        """The model as it is now. Until a video stage has begun, it tracks by overlap alone."""
+        """The model as it is now. Until a video stage has begun, it has no tracker of its own."""
         begun = [stage for stage in self.plan.stages if stage.steps.start < self.step]
         config, dataset = self.config, begun[-1].dataset
         untrained = TRACKERS[config.tracker].needs and not any(s.settings.video for s in begun)
         return SavedModel(
-            weights=jax.device_get(self.weights),
+            weights=self.layout.fetch(self.weights),
             labels=self.plan.labels,
             settings=config.model,
             size=config.data.size,
             stretch=config.data.stretch,
             frame_step=config.data.frame_step,
             fill_void=dataset.protocol.fill_void,
-            tracker="iou" if untrained else config.tracker,
+            tracker="memory" if untrained else config.tracker,
             dataset=dataset.name,
             scenes=config.data.synthetic.to_dict(),
             data_checksum=begun[-1].checksum,
             trained_on=sorted({*self.inherited, *(stage.dataset.name for stage in begun)}),
         )
 
-    def _predictor(self) -> Predictor:
-        return Predictor(self.saved_model(), precision=self.config.precision)
-
-    def _validate(self, stage: Stage) -> None:
-        evaluation = evaluate(self._predictor(), stage.dataset, stage.held_out)
-        scores = {
-            key: evaluation.scores.get(key)
-            for key in ("pq", "vpq", "vpq_things", "stq", "wstq", "miou")
-        }
-        values = {f"validation/{key}": value for key, value in scores.items() if value is not None}
+    def validate_if_due(self, stage: Stage) -> None:
+        """Also keeps the best model among the stages of this kind, image or video."""
+        logged = [entry for entry in self.log.history if "validation/pq" in entry]
+        due = stage.held_out.sequences and self._is_due(stage, self.config.validate_every)
+        if not due or any(entry["step"] == self.step for entry in logged):
+            return
+        model = self.saved_model()
+        predictor = Predictor(model, precision=self.config.precision)
+        evaluation = evaluate(predictor, stage.dataset, stage.held_out)
+        scores = evaluation.scores
+        values = {f"validation/{k}": scores[k] for k in _VALIDATED if scores.get(k) is not None}
         self.log.scalars(stage.name, self.step, values)
         self.log.pictures(self.step, evaluation.examples)
+        if self.claim and values:
+            self.claim.check()
+            key, score = next(iter(values.items()))
+            alike = [s.name for s in self.plan.stages if s.settings.video == stage.settings.video]
+            if all(score > entry.get(key, -1) for entry in logged if entry["stage"] in alike):
+                save_model(self.workdir / "best", model)
+            self.log.save()
 
     def finish(self) -> dict[str, Any]:
-        """Scores the model on val or, without one, on the held-out clips, and writes the report."""
-        stage, predictor = self.plan.stages[-1], self._predictor()
-        split = self.plan.val or stage.held_out
-        split_name = "val" if self.plan.val else "clips held out of train"
-        others = [n for n, t in TRACKERS.items() if not t.needs or t.needs in self.model.gives]
-        evaluation = evaluate(predictor, stage.dataset, split, other_trackers=others)
-        scores = {"dataset": stage.dataset.name, "split": split_name, **evaluation.scores}
-        title = f"{self.workdir.absolute().name} on {stage.dataset.name}, {split_name}"
-        report = render_report(title, evaluation.scores, self.log.history, evaluation.examples)
-        write_atomically(self.workdir / "metrics.json", json.dumps(scores, indent=2))
-        write_atomically(self.workdir / "report.html", report)
-        shown = split if split.sequences else Split(split.labels, stage.train)
-        _write_preview(predictor, shown, self.workdir / "overlay.mp4")
-
-        print(
-            f"\n{title}\n\n{summary(scores)}\n"
-            if split.sequences
-            else "There is no val split to score."
-        )
-        print(f"Report: {self.workdir / 'report.html'}\nVideo:  {self.workdir / 'overlay.mp4'}")
+        self._wait_for_files()
+        self.checkpoints.close()
+        model = self.saved_model()
+        if self.claim and not self._writing:  # The last job may have died before it wrote this.
+            save_model(self.workdir, model)
+        predictor = Predictor(model, precision=self.config.precision)
+        scores = write_results(predictor, self.plan, self.log.history, self.workdir)
+        hosts.gather(None)
         return scores
-
-
-def _write_preview(predictor: Predictor, split: Split, path: pathlib.Path) -> None:
-    """An overlay video of the split's longest scenes."""
-
-    def pictures() -> Iterator[np.ndarray]:
-        for cameras in sorted(by_scene(split.sequences), key=lambda scene: -len(scene[0].frames)):
-            rig, moments = rig_of(cameras), zip(*(camera.frames for camera in cameras))
-            images = ([frame.read_image() for frame in frames] for frames in moments)
-            width = _PREVIEW_WIDTH // min(2, len(cameras))
-            for views in predictor.stream_rig(images, rig):
-                yield panorama(
-                    [overlay_at_width(*view, split.labels, width) for view in views], rig
-                )
-
-    with contextlib.closing(VideoWriter(path)) as movie:
-        for picture in itertools.islice(pictures(), _PREVIEW_FRAMES):
-            movie.write(picture)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ml_collections import ConfigDict
 
 from vps_jax.errors import UserError, name_some
-from vps_jax.io.files import PathLike
+from vps_jax.io.files import PathLike, is_remote
 from vps_jax.model_files import SavedModel, load_model
 from vps_jax.models.base import Model
 from vps_jax.models.variables import Weights, init_weights, matches
@@ -15,7 +15,7 @@ from vps_jax.weights import hugging_face, timm
 
 def open_model(source: PathLike, things: Sequence[str] | None = None) -> SavedModel:
     """A run's model, or a Mask2Former checkpoint with `things` as its thing classes."""
-    if hugging_face.is_checkpoint(os.fspath(source)):
+    if not is_remote(source) and hugging_face.is_checkpoint(os.fspath(source)):
         return hugging_face.load_checkpoint(os.fspath(source), things)
     if things:
         raise UserError(f"{source} has its own thing classes, so `things` can't be given.")

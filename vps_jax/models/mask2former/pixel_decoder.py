@@ -10,6 +10,7 @@ import numpy as np
 
 from vps_jax.models.mask2former.positions import sine_positions
 from vps_jax.nn.layers import Linear, layer_norm, mlp
+from vps_jax.nn.remat import Unit
 from vps_jax.ops.deformable import deformable_sample
 from vps_jax.ops.resize import resize
 from vps_jax.structures import Array, Size
@@ -44,7 +45,7 @@ def _group_norm(x: Array, name: str) -> Array:
     )(x)
 
 
-class EncoderLayer(nn.Module):
+class EncoderLayer(Unit):
     heads: int
     hidden: int
 

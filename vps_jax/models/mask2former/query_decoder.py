@@ -7,11 +7,12 @@ import jax.numpy as jnp
 
 from vps_jax.models.mask2former.positions import clip_positions
 from vps_jax.nn.layers import Attention, Linear, layer_norm, mlp
+from vps_jax.nn.remat import Unit
 from vps_jax.ops.resize import resize
 from vps_jax.structures import Array
 
 
-class DecoderLayer(nn.Module):
+class DecoderLayer(Unit):
     heads: int
     hidden: int
 

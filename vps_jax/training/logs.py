@@ -1,0 +1,101 @@
+"""What a run logs: means over recent steps, for TensorBoard and history.jsonl."""
+
+import json
+import pathlib
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from vps_jax import hosts
+from vps_jax.errors import UserError
+from vps_jax.io.files import write_atomically
+
+T = TypeVar("T")
+_MAX_SKIPPED_IN_A_ROW = 20
+
+
+class Meter:
+    """Follows a stage's steps: their losses, their speed, and the wait for input."""
+
+    def __init__(self, frames_a_step: int) -> None:
+        self._frames_a_step = frames_a_step
+        self._skipped_in_a_row = 0
+        self.restart()
+
+    def restart(self) -> None:
+        self._steps: list[dict[str, Any]] = []
+        self._since, self._waited = time.monotonic(), 0.0
+
+    def timed(self, batches: Iterable[T]) -> Iterator[T]:
+        asked = time.monotonic()
+        for batch in batches:
+            self._waited += time.monotonic() - asked
+            yield batch
+            asked = time.monotonic()
+
+    def add(self, terms: dict[str, Any]) -> None:
+        """Waits for the step before, so as to stay one step ahead of the device and no more."""
+        self._settle()
+        self._steps.append(terms)
+
+    def _settle(self) -> None:
+        if self._steps and isinstance(self._steps[-1]["skipped"], jax.Array):
+            terms = self._steps[-1] = jax.device_get(self._steps[-1])
+            self._skipped_in_a_row = (self._skipped_in_a_row + 1) * bool(terms["skipped"])
+            if self._skipped_in_a_row == _MAX_SKIPPED_IN_A_ROW:
+                raise UserError(
+                    f"{_MAX_SKIPPED_IN_A_ROW} steps in a row had no finite loss."
+                    " The last checkpoint is kept. Try a lower learning rate."
+                )
+
+    def summary(self) -> dict[str, float]:
+        """Since `restart`: means over the steps that counted, and the number that were skipped."""
+        self._settle()
+        good = [terms for terms in self._steps if not terms["skipped"]]
+        means = {key: float(np.mean([terms[key] for terms in good])) for key in (good or [{}])[0]}
+        seconds = time.monotonic() - self._since
+        return means | {
+            "skipped": len(self._steps) - len(good),
+            "frames_per_second": len(self._steps) * self._frames_a_step / seconds,
+            "input_wait": self._waited / seconds,
+        }
+
+
+class Log:
+    """Every process keeps the history, and the lead writes it."""
+
+    def __init__(self, folder: pathlib.Path, resumed_step: int) -> None:
+        import tensorboardX
+
+        self._path = folder / "history.jsonl"
+        lines = self._path.read_text().splitlines() if self._path.exists() else []
+        # What was logged after the checkpoint is about to be done again.
+        self.history = [entry for entry in map(json.loads, lines) if entry["step"] <= resumed_step]
+        self._events = None
+        if hosts.is_lead():
+            self._events = tensorboardX.SummaryWriter(
+                str(folder / "tensorboard"), purge_step=resumed_step + 1
+            )
+
+    def scalars(self, stage: str, step: int, values: Mapping[str, float]) -> None:
+        self.history.append({"stage": stage, "step": step, **values})
+        for name, value in values.items():
+            if self._events:
+                self._events.add_scalar(name, value, step)
+
+    def pictures(self, step: int, pictures: Mapping[str, np.ndarray]) -> None:
+        for number, picture in enumerate(pictures.values()):
+            if self._events:
+                name = f"frame_truth_prediction/{number}"
+                self._events.add_image(name, picture, step, dataformats="HWC")
+
+    def save(self) -> None:
+        if hosts.is_lead():
+            write_atomically(self._path, "".join(f"{json.dumps(x)}\n" for x in self.history))
+
+    def close(self) -> None:
+        if self._events:
+            self._events.close()
