@@ -1,23 +1,13 @@
 """Runs the named benchmarks, or all. Times are seconds; a ratio above 1 means we are faster."""
 
 import argparse
-import importlib
 import json
+import multiprocessing
 import os
 import pathlib
+from concurrent.futures import ProcessPoolExecutor
 
-import jax
-
-from benchmarks.timing import PeerMissing
-
-# The module that holds each benchmark, as a function of the same name.
-BENCHMARKS = {
-    "vps_transformer": "inference",
-    "vpq_arrays": "scoring",
-    "vpq_files": "scoring",
-    "stq_arrays": "scoring",
-    "tracking": "tracking",
-}
+from benchmarks.registry import BENCHMARKS, run
 
 
 def main() -> None:
@@ -28,20 +18,17 @@ def main() -> None:
     if unknown := set(args.names) - BENCHMARKS.keys():
         parser.error(f"unknown benchmark {unknown.pop()}. Choose from: {', '.join(BENCHMARKS)}.")
 
-    print(f"jax {jax.__version__} on {jax.devices()[0].device_kind}, {os.cpu_count()} cores")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The peers share the GPU.
     results = {}
     for name in args.names or BENCHMARKS:
-        try:
-            result = getattr(importlib.import_module(f"benchmarks.{BENCHMARKS[name]}"), name)()
-            result["ratio"] = result["peer"] / result["ours"]
-        except PeerMissing as reason:
-            result = {"ours": None, "peer": None, "ratio": None, "skipped": str(reason)}
-        results[name] = result
+        # A process for each, so that its peak memory and its compilation are its own.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            results[name] = pool.submit(run, name).result()
         print(name)
-        for key, value in result.items():
+        for key, value in results[name].items():
             print(f"  {key}: {value:.4g}" if isinstance(value, float) else f"  {key}: {value}")
-    if args.json:
-        args.json.write_text(json.dumps(results, indent=2))
+        if args.json:
+            args.json.write_text(json.dumps(results, indent=2))
 
 
 if __name__ == "__main__":

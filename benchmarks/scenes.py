@@ -48,6 +48,12 @@ def _codes(seed: int, time: int) -> np.ndarray:
     return codes
 
 
+def picture(time: int) -> np.ndarray:
+    """[512, 1024, 3] of one street."""
+    street = Street((7, 0, 0))
+    return render(street.shapes, street.camera, time, (512, 1024), street.light).image
+
+
 def _panoptic(codes: np.ndarray) -> Panoptic:
     """Track ids are the codes, so they differ across classes."""
     things = CITYSCAPES.thing_table

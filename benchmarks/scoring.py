@@ -3,17 +3,15 @@
 import json
 import os
 import pathlib
-import subprocess
 import sys
 import tempfile
-import time
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from benchmarks import scenes
-from benchmarks.timing import median_seconds, peer_file, peer_module
+from benchmarks.timing import median_seconds, peer_file, peer_module, run_command
 from vps_jax.datasets.label_spaces import CITYSCAPES
 from vps_jax.io import label_files
 from vps_jax.io.images import decode_image
@@ -146,21 +144,6 @@ def write_clips(folder: pathlib.Path, count: int) -> None:
     (folder / "predictions/pred.json").write_text(json.dumps({"annotations": annotations[maps[1]]}))
 
 
-def _run(command: list[str]) -> tuple[float, float]:
-    """A command's seconds and its peak memory in MiB, as Linux counts it."""
-    # A small parent starts it: a child's peak includes that of the process it was forked from.
-    measure = (
-        "import resource, subprocess, sys; "
-        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
-    )
-    start = time.perf_counter()
-    peak = subprocess.run(
-        [sys.executable, "-c", measure, *command], check=True, stdout=subprocess.PIPE
-    )
-    return time.perf_counter() - start, float(peak.stdout)
-
-
 def _score_command(folder: pathlib.Path) -> list[str]:
     paths = (
         f"--truth={folder}/truth",
@@ -177,9 +160,9 @@ def vpq_files() -> dict[str, Any]:
         whole, tenth = pathlib.Path(scratch, "whole"), pathlib.Path(scratch, "tenth")
         write_clips(whole, _CLIPS)
         write_clips(tenth, _CLIPS // 10)
-        _, small_peak = _run(_score_command(tenth))
-        ours, peak = _run(_score_command(whole))
-        peer, peer_peak = _run(vpsnet_command(whole / "truth", whole / "predictions"))
+        _, small_peak = run_command(_score_command(tenth))
+        ours, peak = run_command(_score_command(whole))
+        peer, peer_peak = run_command(vpsnet_command(whole / "truth", whole / "predictions"))
         vpq = json.loads((whole / "s.json").read_text())["vpq"]
         np.testing.assert_allclose(vpq, vpsnet_score(whole / "predictions"), atol=1e-6)
     memory = {"ours_mib": peak, "ours_mib_at_a_tenth": small_peak, "peer_mib": peer_peak}

@@ -4,6 +4,8 @@ import os
 import pathlib
 import runpy
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -37,3 +39,30 @@ def peer_file(variable: str, path: str) -> pathlib.Path:
 
 def peer_module(variable: str, path: str) -> dict[str, Any]:
     return runpy.run_path(str(peer_file(variable, path)))
+
+
+def run_command(command: list[str]) -> tuple[float, float]:
+    """A command's seconds and its peak memory in MiB, as Linux counts it."""
+    # A small parent starts it: a child's peak includes that of the process it was forked from.
+    measure = (
+        "import resource, subprocess, sys; "
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+    )
+    start = time.perf_counter()
+    peak = subprocess.run(
+        [sys.executable, "-c", measure, *command], check=True, stdout=subprocess.PIPE
+    )
+    return time.perf_counter() - start, float(peak.stdout)
+
+
+def unless_missing(peer: Callable[..., float]) -> Callable[..., dict[str, Any]]:
+    """The peer's seconds as a result's entry, or why it was skipped."""
+
+    def entry(*args: Any) -> dict[str, Any]:
+        try:
+            return {"peer": peer(*args)}
+        except PeerMissing as reason:
+            return {"peer": None, "skipped": str(reason)}
+
+    return entry

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from benchmarks.peers import run_deeplab2
-from benchmarks.timing import median_seconds, peer_file
+from benchmarks.timing import median_seconds, peer_file, unless_missing
 from vps_jax.metrics import STQ
 from vps_jax.retrack import track
 from vps_jax.structures import LabelSpace, Panoptic
@@ -100,11 +100,11 @@ def tracking() -> dict[str, Any]:
     rng = np.random.default_rng(0)
     frames = [shuffled(frame, rng) for frame in read_masks(SEQUENCES["unseen"][0])]
     maps = np.stack([frame.semantic * 10_000 + frame.instance for frame in frames])
-    peer = run_deeplab2("track", maps=maps)["seconds"]
+    peer = unless_missing(lambda: float(run_deeplab2("track", maps=maps)["seconds"]) / len(maps))
     (ours,) = median_seconds(lambda: collections.deque(track(frames), 0), rounds=3)
     quality = {
         f"AQ, {part}, {key}": value
         for part, sequences in SEQUENCES.items()
         for key, value in association(("memory", "iou"), sequences).items()
     }
-    return {"ours": ours / len(frames), "peer": float(peer) / len(frames), **quality}
+    return {"ours": ours / len(frames), **peer(), **quality}

@@ -11,6 +11,13 @@ import pytest
 from vps_jax.main import main
 
 
+def pytest_configure(config):
+    """Tests are small, so compiling takes most of their time. The peer tests are full size."""
+    if config.option.markexpr != "peer":
+        os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+        jax.config.update("jax_disable_most_optimizations", True)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def scratch_folders(tmp_path_factory):
     """Keeps prepared data out of the home folder, and compiles each program once."""

@@ -10,13 +10,14 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 from tqdm import tqdm
 
+from vps_jax.datasets.base import Dataset
 from vps_jax.datasets.pairing import Key, Pairing
 from vps_jax.datasets.predictions import Predictions
 from vps_jax.errors import UserError, about, name_some
 from vps_jax.io import label_files
 from vps_jax.io.files import File, FileTree, local_path, write_atomically
 from vps_jax.io.images import IMAGE_SUFFIX, decode_image
-from vps_jax.io.video import read_video
+from vps_jax.io.video import Video, read_video
 from vps_jax.parallel import thread_map
 from vps_jax.retrack import track
 from vps_jax.structures import LabelSpace, Panoptic
@@ -65,15 +66,25 @@ def _encode(predictions: Predictions, key: Key, panoptic: Panoptic) -> bytes:
     return label_files.encode_step(panoptic)
 
 
+def _rate(dataset: Dataset, keys: list[Key], frames: object) -> float:
+    """Frames a second. Cityscapes' names end in the frame's number, and may skip some."""
+    if isinstance(frames, Video) and not frames.files:
+        return float(frames.rate)
+    numbers = [name.rpartition("_")[2] for _, name in keys[:2]]
+    if dataset.clip_in_name and keys[1:] and all(map(str.isdecimal, numbers)):
+        return dataset.rate * dataset.spacing / max(1, int(numbers[1]) - int(numbers[0]))
+    return dataset.rate
+
+
 def track_files(
     predictions: Predictions,
+    dataset: Dataset,
     labels: LabelSpace,
     source: str,
     output: pathlib.Path,
     tracker: str,
     frames: str | None,
     rate: float | None,
-    default_rate: float,
 ) -> None:
     """Each file under `source` gets its twin under `output`. The listing comes last."""
     root = os.path.abspath(os.path.expanduser(source))
@@ -88,9 +99,10 @@ def track_files(
     def tracked() -> Iterator[tuple[Key, Panoptic]]:
         for name, keys in sequences.items():
             video = videos.get(name)
-            own_rate = default_rate if getattr(video, "files", 1) else video.rate  # type: ignore[union-attr]
             with about(name):
-                results = track(thread_map(read, keys), video, tracker, float(rate or own_rate))
+                results = track(
+                    thread_map(read, keys), video, tracker, rate or _rate(dataset, keys, video)
+                )
                 yield from zip(keys, results, strict=True)
 
     def twin(file: File) -> pathlib.Path:

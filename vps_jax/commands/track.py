@@ -27,6 +27,6 @@ def run(args: Namespace) -> None:
     dataset = get_dataset(args.dataset)
     labels = dataset.labels(Source(args.source))
     predictions = read_predictions(args.predictions, dataset, Split(labels, []), args.format)
-    options = (args.tracker or "memory", args.input, args.rate, dataset.rate)
-    track_files(predictions, labels, args.predictions, output, *options)
+    options = (args.tracker or "memory", args.input, args.rate)
+    track_files(predictions, dataset, labels, args.predictions, output, *options)
     print(f"Wrote {len(predictions.frames)} frames to {output}, as {predictions.format}.")

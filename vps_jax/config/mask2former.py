@@ -50,7 +50,7 @@ _MASK2FORMER_DEMO = {
     "model.loss.points": 384,
     "model.loss.max_tubes": 16,
     "model.loss.max_gap": 2,
-    "stages.train.steps": 4000,
+    "stages.train.steps": 7000,
     "stages.train.learning_rate": 2.5e-3,
 }
 
@@ -70,6 +70,6 @@ def mask2former_on_waymo(variant: str = "") -> ConfigDict:
         config.data.update(name="waymo", frame_step=2)
     if variant == "demo":
         side = 160
-        config.data.synthetic.update(train_scenes=200, val_scenes=12)
+        config.data.synthetic.update(train_frames=3, val_scenes=12)
     config.data.update(size=side, stretch=True, crop=(side, side), scale=(1.0, 1.0))
     return config
