@@ -41,7 +41,7 @@ def training_step(config: ConfigDict, stage: ConfigDict) -> tuple[dict[str, Any]
     params, statistics, frozen = split_weights(init_weights(model, seed=0), stage.frozen)
     state = TrainState(params, statistics, jax.jit(optimizer.init)(params))
     step = make_step(model, optimizer, layout, config)
-    inputs = layout.place_weights(frozen), layout.place_clips(clip), np.int32(0)
+    inputs = layout.place_weights(frozen), layout.place_clips(clip), np.zeros(2, np.int32)
     return timed_training(step, layout.place_weights(state), *inputs), clip
 
 

@@ -20,7 +20,7 @@ def blocks(page, language):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_commands(page):
-    for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+    for target in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists()
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         if line.startswith("python -m vps_jax.main"):
@@ -33,6 +33,6 @@ def test_python_examples(smoke_run, tmp_path, monkeypatch):
     shutil.copytree(smoke_run / "stage3", "runs/global_s1_demo")
     shutil.copy(smoke_run / "overlay.mp4", "drive.mp4")
     names = {}
-    for page in "predict.md", "scoring.md":
+    for page in "predict.md", "scoring.md", "tracking.md":
         exec(*blocks(ROOT / "docs" / page, "python"), names)
     assert names["picture"].shape == names["frame"].shape

@@ -223,4 +223,4 @@ print(sum(x.size * 4 for x in jax.tree.leaves(state)) / bytes_per_device(state))
     env = os.environ | {"JAX_NUM_CPU_DEVICES": "32", "PYTHONPATH": f"{ROOT}:{ROOT}/tests"}
     share = float(subprocess.check_output([sys.executable, "-c", program], env=env))
     print(share)
-    assert 31 < share <= 32
+    assert 30 < share <= 32

@@ -175,7 +175,7 @@ def test_accumulation_gives_the_whole_batchs_gradient():
     config = load_config("configs/global_s1.py", {"batch_size": "6", "accumulate": "3"})
     step = make_step(Line(None, None, None), sgd := optax.sgd(1), make_layout(config), config)
     params = {"slope": jnp.float32(1)}
-    state, terms = step(TrainState(params, {}, sgd.init(params)), {}, clip, 0)
+    state, terms = step(TrainState(params, {}, sgd.init(params)), {}, clip, np.int32([0, 0]))
     assert terms["loss"] == pytest.approx(np.square(x - y).mean())
     assert state.params["slope"] == pytest.approx(1 - (2 * (x - y) * x).mean(), abs=1e-6)
 

@@ -112,6 +112,17 @@ def test_from_downloads_to_a_submission(cli, tmp_path):
     assert {"clip, stitching: strips", "clip, stitching: none"} < scores["trackers"].keys()
 
     evaluate = ("evaluate", f"--model={tmp_path}/run", f"--source={tmp_path}/data")
+    cli(*evaluate, f"--output={tmp_path}/val")
+    score = ("score", "--dataset=waymo", f"--truth={tmp_path}/data", f"--json={tmp_path}/s.json")
+    cli(*score, f"--predictions={tmp_path}/val")
+    assert json.loads((tmp_path / "s.json").read_text())["per_class"] == scores["per_class"]
+    archive = tmp_path / "val/submission.tar.gz"
+    assert "No labelled frame" in cli(
+        *score, f"--predictions={archive}", "--split=train", fails=True
+    )
+    archive.write_bytes(archive.read_bytes()[:-200])
+    assert "not a whole Waymo" in cli(*score, f"--predictions={archive}", fails=True)
+
     test = (*evaluate, "--split=test", f"--output={tmp_path}/out")
     assert "2d_pvps_test_frames.txt" in cli(*test, fails=True)
     listing = tmp_path / "data/2d_pvps_test_frames.txt"

@@ -12,6 +12,7 @@ import numpy as np
 from vps_jax.datasets.base import Dataset, Split
 from vps_jax.datasets.pairing import Key, Pairing, keys_of_files
 from vps_jax.datasets.vip_pairs import Reader, stitch
+from vps_jax.datasets.waymo.submission import read_submission
 from vps_jax.errors import UserError, about, choose, name_some
 from vps_jax.io.files import File, FileTree, json_fields, parse_json
 from vps_jax.io.images import check_frame_size, decode_colors
@@ -231,6 +232,11 @@ def read_predictions(
     For a split without sequences, the files say which frames there are.
     """
     tree, labels = FileTree([path]), split.labels
+    keys = [(s.name, frame.name) for s in split.sequences for frame in s.frames if frame.label]
+    if dataset.submission == "waymo" and (archive := tree.one(r"[^/]+\.tar\.gz")):
+        if not keys:
+            raise UserError(f"{archive.path} is a Waymo submission, which can only be scored.")
+        return Predictions("waymo", read_submission(archive, keys), {}, {})
     name, _, ids = format_spec.partition(":")
     listing = None if name in _MAP_FORMATS else _listing(tree)
     name = name or _detect(tree, listing)
@@ -250,7 +256,6 @@ def read_predictions(
         ("raw_panoptic", _MAP_FORMATS[name][0]) if name in _MAP_FORMATS else ("pan_pred", "png")
     )
     found = tree.find(rf"{folder}/(.+)\.{suffix}") or tree.find(rf"([^/]+/[^/]+)\.{suffix}")
-    keys = [(s.name, frame.name) for s in split.sequences for frame in s.frames if frame.label]
     own = (file.path for stem, file in found.items() if not stem.endswith("_next"))
     frames = Pairing(keys or keys_of_files(own, dataset))
     if not frames.keys:

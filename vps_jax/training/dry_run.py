@@ -4,7 +4,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import optax
 from ml_collections import ConfigDict
 
 from vps_jax import hosts
@@ -39,7 +38,7 @@ def abstract_step(
     )
     arguments = jax.tree.map(
         lambda x, sharding: shape(x.shape, x.dtype, sharding=sharding),
-        (*weights, clip, shape((), jnp.int32)),
+        (*weights, clip, shape((2,), jnp.int32)),
         (*layout.of_weights(weights), layout.batch, layout.replicated),
     )
     return make_step(model, optimizer, layout, config), arguments
@@ -60,8 +59,8 @@ def dry_run(config: ConfigDict) -> None:
         compiled = step.lower(*arguments).compile()
         memory = compiled.memory_analysis()
         figures = (
-            optax.tree.size(weight_shapes(model)) / 1e6,
-            optax.tree.size(arguments[0].params) / 1e6,
+            sum(x.size for x in weight_shapes(model).values()) / 1e6,
+            sum(x.size for x in arguments[0].params.values()) / 1e6,
             compiled.cost_analysis()["flops"] * config.accumulate / 1e9,
             bytes_per_device(arguments[:2]) / 2**30,
             (memory.argument_size_in_bytes + memory.temp_size_in_bytes) / 2**30,

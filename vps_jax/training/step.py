@@ -57,7 +57,7 @@ def _accumulated(run: Callable, statistics: Weights, clip: Clip, key: Array, par
 def make_step(
     model: Model, optimizer: optax.GradientTransformation, layout: Layout, config: ConfigDict
 ) -> Any:
-    """Jits (state, frozen weights, clips, step number) to the next state and the loss terms.
+    """Jits (state, frozen weights, clips, [seed, step]) to the next state and the loss terms.
 
     A step whose loss or gradient isn't finite changes nothing, and reports `skipped`.
     """
@@ -78,10 +78,10 @@ def make_step(
         return loss, ({"loss": loss, **terms}, variables.flatten(updated))
 
     def step(
-        state: TrainState, frozen: Weights, clip: Clip, number: Array
+        state: TrainState, frozen: Weights, clip: Clip, counter: Array
     ) -> tuple[TrainState, dict[str, Array]]:
         run = functools.partial(jax.grad(total_loss, has_aux=True), state.params, frozen=frozen)
-        key = jax.random.fold_in(jax.random.key(config.seed), number)
+        key = jax.random.fold_in(jax.random.key(counter[0]), counter[1])
         grads, (terms, statistics) = _accumulated(
             run, state.statistics, clip, key, config.accumulate
         )

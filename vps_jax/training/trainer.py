@@ -131,7 +131,8 @@ class Trainer:
                 elif number == _TRACED_STEPS.stop:
                     trace.close()
                 clips = self.layout.place_clips(clips)
-                state, terms = train_step(state, frozen, clips, np.int32(self.step))
+                counter = np.array([config.seed, self.step], np.int32)
+                state, terms = train_step(state, frozen, clips, counter)
                 meter.add(terms)
                 self.step += 1
                 bar.update()

@@ -3,15 +3,20 @@
 import io
 import re
 import tarfile
+import zlib
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from google.protobuf import json_format
+from google.protobuf.message import DecodeError
 
 from vps_jax.datasets.base import Sequence, Submission
-from vps_jax.datasets.waymo.labels import CAMERAS, encode_label
+from vps_jax.datasets.pairing import Key
+from vps_jax.datasets.waymo.labels import CAMERAS, decode_label, encode_label
 from vps_jax.datasets.waymo.messages import MESSAGES
-from vps_jax.errors import UserError, name_some
-from vps_jax.io.files import File, json_fields, local_path
+from vps_jax.errors import UserError, about, name_some
+from vps_jax.io.files import MAX_MEMBER_BYTES, File, is_stray, json_fields, local_path
 from vps_jax.structures import Panoptic
 
 ARCHIVE = "submission.tar.gz"
@@ -78,3 +83,36 @@ class WaymoSubmission(Submission):
         self._flush()
         self._members.close()
         self._save(ARCHIVE, self._archive.getvalue())
+
+
+def _decode(content: bytes) -> Panoptic:
+    return decode_label(MESSAGES["Label"].FromString(content), is_truth=False)
+
+
+def read_submission(archive: File, keys: list[Key]) -> dict[Key, Callable[[], Panoptic]]:
+    """The prediction for each of these frames. The archive must have them all, and no others."""
+    wanted = {(*place_of(key[0])[::2], int(key[1])): key for key in keys}
+    labels: dict[Key, bytes] = {}
+    with about(archive.path):
+        try:
+            with tarfile.open(fileobj=io.BytesIO(archive.read())) as members:
+                for member in members:
+                    if not member.isfile() or is_stray(member.name.rpartition("/")[2]):
+                        continue
+                    if member.size > MAX_MEMBER_BYTES:
+                        raise UserError(f"{member.name} is over {MAX_MEMBER_BYTES >> 30} GiB.")
+                    content = members.extractfile(member).read()  # type: ignore[union-attr]
+                    for entry in MESSAGES["Submission"].FromString(content).predictions.frames:
+                        key = wanted.get(place := (entry.context, entry.camera, entry.timestamp))
+                        if key is None or key in labels:
+                            fault = "Two predictions" if key else "No labelled frame"
+                            raise UserError(f"{fault} for segment, camera and time {place}.")
+                        labels[key] = entry.label.SerializeToString()
+        except (tarfile.TarError, EOFError, zlib.error, DecodeError) as error:
+            raise UserError(f"not a whole Waymo submission ({error}).") from None
+        if missing := ["/".join(key) for key in keys if key not in labels]:
+            raise UserError(f"No prediction for {name_some(missing, 3)}.")
+    files = {
+        key: File(f"{archive.path}: {'/'.join(key)}", partial(bytes, labels[key])) for key in keys
+    }
+    return {key: partial(file.decode, _decode) for key, file in files.items()}

@@ -17,23 +17,23 @@ MEASURES = 5
 class Noise(NamedTuple):
     """Tuples go by measure. The centre's noise is in sizes of the object."""
 
-    measurement: tuple[float, ...] = (0.02, 0.03, 0.1, 0.15, 0.15)
-    unrest: tuple[float, ...] = (0.1, 0.2, 0.5, 0.5, 0.5)  # More, by recent changes of shape.
-    drift: tuple[float, ...] = (0.022, 0.05, 0.16, 0.5, 0.3)  # Of the value, in a second.
-    acceleration: tuple[float, ...] = (0.16, 0.68, 0.5, 0.6, 0.1)
-    first_speed: tuple[float, ...] = (0.15, 1.5, 1.5, 1.4, 0.5)
-    damping: tuple[float, ...] = (0.4, 0.1, 0.5, 1.2, 5.0)  # Of the velocity, a second.
-    camera: tuple[float, ...] = (0.01, 0.02)  # The shift (y, x) that all objects share, a second.
-    least_size: float = 0.03
-    calming: float = 0.4  # The newest frame's share in the unrest.
-    first_unrest: float = 0.3
-    unsteadiness: float = 0.5  # Acceleration as a share of the speed.
-    perspective: float = 1.5  # What grows comes nearer, and speeds up.
-    occlusion: float = 0.4  # A box that is cut or uncovered moves its centre by a share of that.
-    jump: float = 0.1  # The shares of a squared surprise taken for a lasting change,
-    glitch: float = 0.05  # and for a fault of one frame.
-    tails: tuple[float, ...] = (4.0, 2.0)  # Student's degrees of freedom, for place and shape.
-    company: tuple[float, ...] = (3.0, 0.5, 0.3)  # Reach in sizes and in log height; rest's weight.
+    measurement: tuple[float, ...] = (0.019, 0.029, 0.095, 0.16, 0.21)
+    unrest: tuple[float, ...] = (0.084, 0.19, 0.51, 0.48, 0.49)  # More, as the shape changes.
+    drift: tuple[float, ...] = (0.023, 0.05, 0.14, 0.45, 0.32)  # Of the value, in a second.
+    acceleration: tuple[float, ...] = (0.15, 0.71, 0.64, 0.62, 0.089)
+    first_speed: tuple[float, ...] = (0.13, 1.4, 1.7, 1.2, 0.61)
+    damping: tuple[float, ...] = (0.3, 0.12, 0.42, 1.3, 4.3)  # Of the velocity, a second.
+    camera: tuple[float, ...] = (0.0077, 0.016)  # The shift (y, x) that all share, a second.
+    least_size: float = 0.031
+    calming: float = 0.46  # The newest frame's share in the unrest.
+    first_unrest: float = 0.27
+    unsteadiness: float = 0.52  # Acceleration as a share of the speed.
+    perspective: float = 1.7  # What grows comes nearer, and speeds up.
+    occlusion: float = 0.33  # A box that is cut or uncovered moves its centre by a share of that.
+    jump: float = 0.099  # The shares of a squared surprise taken for a lasting change,
+    glitch: float = 0.045  # and for a fault of one frame.
+    tails: tuple[float, ...] = (4.3, 1.9)  # Student's degrees of freedom, for place and shape.
+    company: tuple[float, ...] = (2.8, 0.53, 0.35)  # Reach in sizes, in log height; rest's weight.
 
 
 class Motion(NamedTuple):

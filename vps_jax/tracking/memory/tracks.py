@@ -18,14 +18,14 @@ class Odds(NamedTuple):
     """What each fact adds to the log odds that an object continues a track, and isn't new."""
 
     base: float = -1.0
-    place: float = 1.2  # Times the log likelihood.
-    shape: float = 0.7
-    overlap: float = 2.0  # Times the masks' IoU.
+    place: float = 1.3  # Times the log likelihood.
+    shape: float = 0.61
+    overlap: float = 1.6  # Times the masks' IoU.
     looks: float = 0.5  # Times each cue's evidence.
-    lost: float = -2.0
-    lost_second: float = -1.0
-    left_frame: float = -3.0  # Lost at the frame's border.
-    size: float = 0.5  # Times the log of the object's height: few are large when first seen.
+    lost: float = -1.8
+    lost_second: float = -1.1
+    left_frame: float = -3.1  # Lost at the frame's border.
+    size: float = 0.39  # Times the log of the object's height: few are large when first seen.
     other_class: float = -5.0
 
 
