@@ -82,8 +82,8 @@ def train_deeplab() -> dict[str, Any]:
 
     @unless_missing
     def peer() -> float:
-        label = (clip.slots[0, 0], clip.classes[0], clip.track_ids[0])
-        targets = make_targets(*map(jnp.asarray, label), CITYSCAPES.thing_table, 8, 4096)
+        slots, classes, ids = jax.device_put((clip.slots[0, 0], clip.classes[0], clip.track_ids[0]))
+        targets = make_targets(slots, classes, ids, CITYSCAPES.thing_table, 8, 4096)
         maps = {
             "image": clip.images[0, 0],
             "semantic_gt": targets.semantic,
@@ -93,7 +93,7 @@ def train_deeplab() -> dict[str, Any]:
             "instance_regression_gt": np.moveaxis(targets.offsets, 0, -1),
             "regression_loss_weight": targets.offset_weight,
         }
-        inputs = {
+        inputs: dict[str, Any] = {
             key: np.pad(x, [(0, 1), (0, 1), (0, 0)][: x.ndim])[None].astype(
                 "i4" if key == "semantic_gt" else "f4"
             )

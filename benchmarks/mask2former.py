@@ -60,7 +60,7 @@ def mask2former() -> dict[str, Any]:
     outputs = jax.device_put((classes, masks[:, None]))
 
     def finish() -> Any:
-        return jax.device_get(postprocess(*outputs, CITYSCAPES, np.int32(CROP)))
+        return jax.device_get(postprocess(*outputs, CITYSCAPES, np.array(CROP)))
 
     @unless_missing
     def peer() -> float:
@@ -96,7 +96,7 @@ def mask2former_video() -> dict[str, Any]:
     @jax.jit
     def whole(variables: Any, frames: jax.Array) -> Any:
         classes, masks, _ = stream.predictor.model.apply(variables, frames[None])  # type: ignore[misc]
-        return postprocess(classes[0], masks[0], CITYSCAPES, np.int32(CROP))
+        return postprocess(classes[0], masks[0], CITYSCAPES, np.array(CROP))
 
     clip = functools.partial(whole, as_variables(stream.saved.weights), stream.frames)
     ours, peer = median_seconds(stream, clip, rounds=5)

@@ -29,8 +29,9 @@ def random_model(config: ConfigDict, short_side: int) -> SavedModel:
     if "instance/center/bias" in weights:
         # Random weights find no object, which would spare the grouping. These fill every slot.
         weights["instance/center/bias"] += 1e3
-    facts = (short_side, 1, False, config.tracker, "", {}, "", [])
-    return SavedModel(weights, CITYSCAPES, config.model, *facts)  # type: ignore[arg-type]
+    return SavedModel(
+        weights, CITYSCAPES, config.model, short_side, 1, False, config.tracker, "", {}, "", []
+    )
 
 
 @functools.cache
@@ -64,7 +65,7 @@ class Stream:
         model, frame = self.predictor.model, self.frames[0]
         inputs = (memory_shapes(model, frame.shape[:2]), True, frame, np.int32(frame.shape[:2]))
         program = detect.lower(model, False, as_variables(self.saved.weights), *inputs)
-        flops = program.compile().cost_analysis()["flops"]
+        flops = (program.compile().cost_analysis() or {})["flops"]
         figures = {
             "ours": a_frame,
             "first_frame_with_compilation": self._first,

@@ -40,7 +40,7 @@ def _run_lengths(text: str) -> list[int]:
 
 def read_masks(sequence: str) -> Iterator[Panoptic]:
     """Slot 1 is all that is no object, and the objects follow."""
-    lines = collections.defaultdict(list)
+    lines: dict[int, list[tuple[int, int, str]]] = collections.defaultdict(list)
     for line in peer_file("KITTI_MOTS", f"{sequence}.txt").read_text().splitlines():
         frame, number, label, height, width, runs = line.split()
         lines[int(frame)] += [(int(number), int(label), runs)] * (label != _IGNORE)

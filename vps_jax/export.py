@@ -34,7 +34,7 @@ def export(predictor: Predictor, size: Size, platforms: Sequence[str] | None = N
     state, structure = jax.tree.flatten((flag, memory, jax.eval_shape(tracker.start, like)))
 
     def step(frame: Array, seconds: Array, *state: Array) -> tuple[Array, ...]:
-        started, memory, tracks = structure.unflatten(state)
+        started, memory, tracks = jax.tree.unflatten(structure, state)
         memory, found = find(memory, started, frame)
         tracks = jax.tree.map(lambda x, y: jnp.where(started, x, y), tracks, tracker.start(found))
         tracks, (slots, *table) = tracker.step(tracks, found._replace(seconds=seconds))

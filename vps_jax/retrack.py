@@ -25,11 +25,11 @@ def track(
         raise UserError(f"the {tracker} tracker needs a model's {needs}. Try memory.")
     tracking, images = Tracking(TRACKERS[tracker]), None if frames is None else iter(frames)
     for result in results:
-        image = images and next(images, None)
-        if images and image is None:
-            raise UserError("there are fewer frames than results.")
-        if image is not None:
-            image = resize_image(image, result.slots.shape)
+        image = None
+        if images:
+            if (frame := next(images, None)) is None:
+                raise UserError("there are fewer frames than results.")
+            image = resize_image(frame, result.slots.shape)
         found = Detection(result.with_round_table(), image=image, seconds=np.float32(1 / rate))
         tables = jax.device_get(tracking.step(found)[1:])
         yield Panoptic(result.slots, *(table[: len(result.classes)] for table in tables))

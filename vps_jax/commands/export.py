@@ -40,7 +40,12 @@ def run(args: Namespace) -> None:
     predictor = Predictor(open_model(args.model, args.things), args.tracker, args.size, precision)
     size = scaled_size((int(sides[2]), int(sides[1])), predictor.size, predictor.saved.stretch)
     write_atomically(paths[0], export(predictor, size, args.platform and [args.platform]))
-    about = {"format_version": FORMAT_VERSION, "height": size[0], "width": size[1]}
-    about |= {"tracker": predictor.tracker, "labels": dataclasses.asdict(predictor.labels)}
+    about = {
+        "format_version": FORMAT_VERSION,
+        "height": size[0],
+        "width": size[1],
+        "tracker": predictor.tracker,
+        "labels": dataclasses.asdict(predictor.labels),
+    }
     write_atomically(paths[1], json.dumps(about, indent=2))
     print(f"Wrote {paths[0]} and {paths[1].name}. Scale frames to {size[1]}×{size[0]} for it.")

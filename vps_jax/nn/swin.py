@@ -7,7 +7,7 @@ import numpy as np
 
 from vps_jax.nn.layers import Linear, layer_norm, matmul, mlp
 from vps_jax.nn.remat import Unit
-from vps_jax.structures import Array
+from vps_jax.structures import Array, Size
 
 HEAD_WIDTH = 32
 _LAST_DROP_PATH = 0.3
@@ -20,7 +20,8 @@ def _to_windows(x: Array, side: int) -> Array:
     return x.swapaxes(2, 3).reshape(batch, -1, side * side, channels)
 
 
-def _from_windows(x: Array, height: int, width: int, side: int) -> Array:
+def _from_windows(x: Array, size: Size, side: int) -> Array:
+    height, width = size
     x = x.reshape(len(x), height // side, width // side, side, side, -1)
     return x.swapaxes(2, 3).reshape(len(x), height, width, -1)
 
@@ -31,9 +32,9 @@ def _bias_rows(side: int) -> np.ndarray:
     return (y[:, None] - y + side - 1) * (2 * side - 1) + x[:, None] - x + side - 1
 
 
-def _seam_mask(height: int, width: int, side: int, shift: int) -> Array:
+def _seam_mask(size: Size, side: int, shift: int) -> Array:
     """[windows, 1, side², side²]: −100 between tokens that only the roll made neighbours."""
-    rows, columns = (np.digitize(np.arange(n), [n - side, n - shift]) for n in (height, width))
+    rows, columns = (np.digitize(np.arange(n), [n - side, n - shift]) for n in size)
     region = jnp.asarray(_to_windows((3 * rows[:, None] + columns)[None, ..., None], side)[0])
     return jnp.where(region != region.swapaxes(1, 2), -100.0, 0.0)[:, None]
 
@@ -60,9 +61,9 @@ class WindowAttention(nn.Module):
             query @ key.swapaxes(-1, -2) * query.shape[-1] ** -0.5 + table.T[:, _bias_rows(side)]
         )
         if self.shift:
-            logits += _seam_mask(*padded, side, self.shift)
+            logits += _seam_mask(padded, side, self.shift)
         mixed = jax.nn.softmax(logits).astype(x.dtype) @ value
-        x = _from_windows(mixed.swapaxes(2, 3).reshape(x.shape), *padded, side)
+        x = _from_windows(mixed.swapaxes(2, 3).reshape(x.shape), padded, side)
         x = jnp.roll(x, (self.shift, self.shift), (1, 2))[:, :height, :width]
         return Linear(channels, name="output")(x)
 

@@ -32,7 +32,8 @@ def abstract_step(
     clip = Clip(
         shape((batch, spec.frames, *size, 3), jnp.uint8),
         shape((batch, spec.labelled, *size), jnp.uint8),
-        *[shape((batch, NUM_SLOTS), jnp.int32)] * 2,
+        shape((batch, NUM_SLOTS), jnp.int32),
+        shape((batch, NUM_SLOTS), jnp.int32),
         shape((batch, *size), bool),
         shape((batch,), bool),
     )

@@ -112,7 +112,9 @@ class Trainer:
         params, statistics, frozen = split_weights(self.weights, stage.settings.frozen)
         like = jax.eval_shape(optimizer.init, params)
         if done:
-            moments = self.layout.place_weights(jax.tree.structure(like).unflatten(self._moments))
+            moments = self.layout.place_weights(
+                jax.tree.unflatten(jax.tree.structure(like), self._moments)
+            )
         else:
             moments = jax.jit(optimizer.init, out_shardings=self.layout.of_weights(like))(params)
         self._moments = []

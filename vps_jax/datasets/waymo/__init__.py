@@ -96,7 +96,8 @@ def _frame(shot: Shot) -> Frame:
     if not shot.label_file:
         return Frame(name, shot.image, withheld=True)
     place = f"{shot.label_file.path}: {name}, {CAMERAS[shot.camera]}"
-    label, coverage = (functools.partial(read, shot, place) for read in (_label, _coverage))
+    label = functools.partial(_label, shot, place)
+    coverage = functools.partial(_coverage, shot, place)
     return Frame(name, shot.image, label, (shot.label_file,), coverage=coverage)
 
 

@@ -91,7 +91,9 @@ class PixelDecoder(nn.Module):
             tokens.append(
                 _group_norm(level, f"input{index}_norm").reshape(len(level), -1, self.width)
             )
-            positions.append(sine_positions(*sizes[index], self.width) + embedding[index])
+            positions.append(
+                sine_positions(sizes[index][0], sizes[index][1], self.width) + embedding[index]
+            )
         x, position = jnp.concatenate(tokens, 1), jnp.concatenate(positions)
         for index in range(self.layers):
             x = EncoderLayer(self.heads, self.hidden, name=f"layer{index}")(x, position, sizes)
