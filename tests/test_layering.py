@@ -6,10 +6,10 @@ import sys
 import vps_jax
 
 # A module imports only from its own name, and from names before it.
-ORDER = """errors structures parallel config config_files hosts sharding ops io visualize panorama
-metrics tracking datasets nn models model_files checkpoints optimizer weights predict predict_files
-score evaluate pages report retrack track_files compare compare_report export training commands
-main""".split()  # noqa: SIM905
+ORDER = """errors process structures parallel config config_files hosts sharding ops io visualize
+panorama metrics tracking datasets nn models model_files checkpoints optimizer weights predict
+predict_files score evaluate pages report retrack track_files compare compare_report export training
+commands main""".split()  # noqa: SIM905
 
 
 def test_imports_run_one_way():

@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 
+from vps_jax import process
 from vps_jax.errors import Preempted, UserError
 
 # Each is a module of vps_jax.commands.
@@ -54,19 +55,6 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     return _parser().parse_args(kept, argparse.Namespace(overrides=overrides))
 
 
-def _keep_compilations() -> None:
-    """JAX reads these as it is imported."""
-    folder = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ and os.access(_existing(folder), os.W_OK):
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = os.path.join(folder, "vps_jax", "compiled")
-        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(4 << 30))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
-
-
-def _existing(path: str) -> str:
-    return path if os.path.exists(path) else _existing(os.path.dirname(os.path.abspath(path)))
-
-
 def _leave_job() -> None:
     """An orderly exit would wait for the job's other processes, which may be waiting for us."""
     if (jax := sys.modules.get("jax")) and jax.distributed.is_initialized():
@@ -78,7 +66,8 @@ def _leave_job() -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = parse(sys.argv[1:] if argv is None else argv)
-    _keep_compilations()
+    process.keep_compilations()
+    process.keep_freed_memory()
     try:
         args.run(args)
     except Preempted as notice:
