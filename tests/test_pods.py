@@ -13,12 +13,16 @@ import time
 
 import numpy as np
 import pytest
+from etils import epath
+from fsspec.implementations.memory import MemoryFileSystem
 from helpers import snapshot
 from test_train import IMAGE_STAGE_ONLY, SMOKE, changed, history
 
-from vps_jax import UserError
+from vps_jax import UserError, load
 from vps_jax.checkpoints import saved_steps
 from vps_jax.config_files import load_config
+from vps_jax.io.files import any_path
+from vps_jax.model_files import load_model, save_model
 from vps_jax.training import run_folder
 
 ROOT = pathlib.Path(__file__).parents[1]
@@ -80,6 +84,13 @@ def losses(workdir):
     return [entry["loss"] for entry in history(workdir)]
 
 
+def check_losses(workdir, reference, family):
+    """Adam's first step magnifies rounding, and then Mask2Former may match a query otherwise."""
+    print(ours := losses(workdir), expected := losses(reference))
+    assert ours[0] == pytest.approx(expected[0], rel=1e-5)
+    assert ours == pytest.approx(expected, rel=3e-3 if family == "mask2former" else 1e-4)
+
+
 @pytest.fixture(scope="module")
 def on_one_device(cli, tmp_path_factory):
     def run(family):
@@ -99,8 +110,7 @@ def cases(layouts, quick):
 @pytest.mark.parametrize(("family", "layout"), cases(LAYOUTS, quick=None))
 def test_eight_devices_give_the_same_losses(family, layout, on_one_device, tmp_path):
     finish(start(*FAMILIES[family], *SHARED, *LAYOUTS[layout], f"--workdir={tmp_path}", devices=8))
-    print(losses(tmp_path), losses(on_one_device(family)))
-    assert losses(tmp_path) == pytest.approx(losses(on_one_device(family)), rel=2e-4)
+    check_losses(tmp_path, on_one_device(family), family)
 
 
 @pytest.mark.parametrize(("family", "layout"), cases(["all"], quick=("deeplab", "all")))
@@ -110,8 +120,7 @@ def test_two_processes_give_the_same_losses_and_scores(
     words = (*FAMILIES[family], *SHARED, f"--workdir={tmp_path}/run")
     lead, other = map(finish, start_two(*words, *LAYOUTS[layout]))
     assert "Report:" in lead and "Report:" not in other
-    print(losses(tmp_path / "run"), losses(on_one_device(family)))
-    assert losses(tmp_path / "run") == pytest.approx(losses(on_one_device(family)), rel=2e-4)
+    check_losses(tmp_path / "run", on_one_device(family), family)
     spread = json.loads((tmp_path / "run/metrics.json").read_text())
     assert "Resuming" in cli(*words)  # On one device, which scores the same weights again.
     assert json.loads((tmp_path / "run/metrics.json").read_text()) == spread
@@ -196,13 +205,24 @@ def test_damaged_checkpoints_and_a_full_disk_lose_only_their_steps(smoke_run, cl
     assert snapshot(run / "checkpoints") == before
 
 
-def test_without_locks_the_later_job_takes_over(tmp_path, monkeypatch):
-    monkeypatch.setattr(run_folder, "is_remote", lambda path: True)
-    config = load_config("configs/global_s1.py:smoke")
-    first, second = (run_folder.Claim(tmp_path, config, "data") for _ in range(2))
+def test_in_a_bucket_models_open_and_the_later_job_takes_over(smoke_run, monkeypatch):
+    class Bucket(MemoryFileSystem):
+        @classmethod
+        def _strip_protocol(cls, path):
+            return super()._strip_protocol(str(path).removeprefix("gs://"))
+
+    monkeypatch.setattr(type(epath.backend.fsspec_backend), "fs", lambda *_: Bucket())
+    monkeypatch.setattr(epath.gpath, "_is_tf_installed", lambda: False)
+    folder, config = any_path("gs://bucket/run"), load_config("configs/global_s1.py:smoke")
+    first, second = (run_folder.Claim(folder, config, "data") for _ in range(2))
     second.check()
     with pytest.raises(UserError, match="taken over"):
         first.check()
+    with pytest.raises(UserError, match="on other frames"):
+        run_folder.check_folder(folder, config, "other data")
+    save_model(folder / "stage1", load_model(smoke_run))
+    assert not changed(smoke_run, "gs://bucket/run/stage1")
+    assert load("gs://bucket/run/stage1").tracker == "flow"
 
 
 def test_a_dry_run_needs_no_data_and_writes_nothing(cli, tmp_path):

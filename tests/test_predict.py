@@ -11,7 +11,7 @@ from test_video import write_video
 import vps_jax
 from vps_jax.io.results import ResultWriter
 from vps_jax.model_files import load_model, save_model
-from vps_jax.predict import _detect
+from vps_jax.predict import detect
 
 
 @pytest.fixture(scope="module")
@@ -73,9 +73,9 @@ def test_a_frame_does_not_depend_on_the_sizes_around_it(model):
 
 def test_a_stream_compiles_once_and_starts_afresh(model):
     predictor, frames = vps_jax.load(model), frames_of((64, 128))
-    _detect.clear_cache()
+    detect.clear_cache()
     first, second = (list(predictor.stream(frames)) for _ in range(2))
-    assert _detect._cache_size() == 1 and same_maps(first[-1][1], second[-1][1])
+    assert detect._cache_size() == 1 and same_maps(first[-1][1], second[-1][1])
 
 
 def test_logits_and_flow_on_request(model):

@@ -78,8 +78,7 @@ def restore(workdir: pathlib.Path) -> Checkpoint | None:
         return None
     with hosts.lead_first():
         for step in damaged if hosts.is_lead() else ():
-            aside = folder.parent / "damaged" / f"{step}-{uuid.uuid4().hex[:6]}"
-            aside.parent.mkdir(exist_ok=True)
+            aside = folder.parent / f"damaged-{step}-{uuid.uuid4().hex[:6]}"
             (folder / str(step)).rename(aside)
             print(f"The checkpoint of step {step} is damaged, and was moved to {aside}.")
     return checkpoint

@@ -68,6 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parse(sys.argv[1:] if argv is None else argv)
     process.keep_compilations()
     process.keep_freed_memory()
+    process.list_buckets_afresh()
     try:
         args.run(args)
     except Preempted as notice:

@@ -29,3 +29,8 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc" and (os.cpu_count() or 1) <= 16:
         for option, value in (_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1):
             ctypes.CDLL(None).mallopt(option, value)
+
+
+def list_buckets_afresh() -> None:
+    """gcsfs would remember a folder's listing, which other hosts change."""
+    os.environ.setdefault("FSSPEC_GCS", '{"use_listings_cache": false}')
