@@ -25,7 +25,6 @@ def mask2former(variant: str = "") -> ConfigDict:
         "loss": {
             "points": 12_544,
             "max_tubes": 200,  # A clip's largest, and no more than there are queries.
-            "intrusion_weight": 0.0,  # Punishes a mask for covering its neighbours.
             "max_gap": 20,  # Labelled frames from a clip's first to its second.
         },
     }

@@ -102,16 +102,6 @@ def class_loss(class_logits: Array, queries: Array, tubes: Tubes) -> tuple[Array
     return (entropy * weights).sum(), weights.sum()
 
 
-def intrusion_loss(logits: Array, targets: Array, tubes: Tubes) -> Array:
-    """How far the [N, P] masks reach into other tubes of their class, summed over such pairs.
-
-    A neighbour counts alike however small it is, which it doesn't in the mask losses.
-    """
-    entropy = jax.nn.softplus(logits) @ targets.T / (targets.sum(1) + 1)
-    rivals = (tubes.classes[:, None] == tubes.classes) & ~jnp.eye(len(logits), dtype=bool)
-    return (entropy * rivals * tubes.present[:, None] * tubes.present).sum()
-
-
 def _one_mask_loss(
     logits: Array, slots: Array, slot: Array, key: Array, count: int
 ) -> tuple[Array, Array]:
@@ -136,8 +126,7 @@ def clip_loss(
     shared = jax.random.uniform(shared_key, (points, 2))
     sampled = jnp.concatenate([sample_map(frame, shared) for frame in features])
     targets = jnp.hstack([sample_masks(frame, tubes.slot, shared) for frame in tubes.slots])
-    at_points = vectors @ sampled.T
-    costs = matching_costs(class_logits, at_points, tubes.classes, targets)
+    costs = matching_costs(class_logits, vectors @ sampled.T, tubes.classes, targets)
     queries = assign(lax.stop_gradient(costs), tubes.present)
 
     logits = jnp.einsum("nc,thwc->nthw", vectors[queries], features)
@@ -149,6 +138,4 @@ def clip_loss(
         for x in over_tubes(logits, tubes.slots, tubes.slot, keys, points)
     )
     classes, class_weights = class_loss(class_logits, queries, tubes)
-    intrusion = intrusion_loss(at_points[queries], targets, tubes)
-    sums = {"class": classes, "class_weights": class_weights}
-    return sums | {"mask": entropy, "dice": dice, "intrusion": intrusion}
+    return {"class": classes, "class_weights": class_weights, "mask": entropy, "dice": dice}

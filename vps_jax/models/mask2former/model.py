@@ -82,15 +82,12 @@ class Mask2Former(Model):
             class_logits, vectors, encoded.mask_features, tubes, keys
         )
         count = jnp.maximum(tubes.present.sum(), 1)
-        terms = {
+        return {
             "class": losses.CLASS_WEIGHT
             * (sums["class"].sum(1) / sums["class_weights"].sum(1)).sum(),
             "mask": losses.MASK_WEIGHT * sums["mask"].sum() / count,
             "dice": losses.DICE_WEIGHT * sums["dice"].sum() / count,
         }
-        if settings.intrusion_weight:
-            terms["intrusion"] = settings.intrusion_weight * sums["intrusion"].sum() / count
-        return terms
 
     def stream(
         self, memory: Encoded | None, started: Array, images: Array
