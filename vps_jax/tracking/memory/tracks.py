@@ -17,15 +17,15 @@ _MESSAGE_ROUNDS = 8
 class Odds(NamedTuple):
     """What each fact adds to the log odds that an object continues a track, and isn't new."""
 
-    base: float = -1.0
-    place: float = 1.3  # Times the log likelihood.
-    shape: float = 0.61
-    overlap: float = 1.6  # Times the masks' IoU.
+    base: float = -1.3
+    place: float = 1.1  # Times the log likelihood.
+    shape: float = 0.59
+    overlap: float = 1.7  # Times the masks' IoU.
     looks: float = 0.5  # Times each cue's evidence.
-    lost: float = -1.8
-    lost_second: float = -1.1
-    left_frame: float = -3.1  # Lost at the frame's border.
-    size: float = 0.39  # Times the log of the object's height: few are large when first seen.
+    lost: float = -1.2
+    lost_second: float = -2.1
+    left_frame: float = -2.5  # Lost at the frame's border.
+    size: float = 0.42  # Times the log of the object's height: few are large when first seen.
     other_class: float = -5.0
 
 
