@@ -96,7 +96,9 @@ def test_cityscapes_from_zips_to_a_scored_submission(cli, tmp_path):
     score = ("score", "--dataset=cityscapes_vps", f"--truth={zips}", f"--json={tmp_path}/b.json")
     cli(*score, f"--predictions={tmp_path}/val", "--format=vpsnet:train_ids")
     evaluated, scored = (json.loads((tmp_path / f"{name}.json").read_text()) for name in "ab")
-    assert evaluated["per_class"] == scored["per_class"] and scored["frames"] == 6
+    assert scored["frames"] == 6
+    for key in "vpq", "vpq_things", "pq", "stq", "miou", "id_switches":
+        assert scored[key] == pytest.approx(evaluated[key], abs=1e-12)
 
     cli(*evaluate, "--split=test", f"--output={tmp_path}/test")
     assert len(list((tmp_path / "test/pan_pred").iterdir())) == 6
