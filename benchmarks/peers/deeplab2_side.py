@@ -97,6 +97,7 @@ def predict(folder: pathlib.Path, arrays: Arrays, name: str) -> Arrays:
 def train_step(folder: pathlib.Path, arrays: Arrays, name: str) -> Arrays:
     """Times a step on `image` and ready-made targets."""
     config, classes = _options(name)
+    config.train_dataset_options.crop_size[:] = arrays["image"].shape[1:3]
     model = train_lib.create_deeplab_model(config, classes)
     losses = loss_builder.DeepLabFamilyLoss(
         config.trainer_options.loss_options,

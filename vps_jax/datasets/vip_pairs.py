@@ -8,7 +8,6 @@ import numpy as np
 from vps_jax.datasets.pairing import Key
 from vps_jax.parallel import thread_map
 from vps_jax.structures import Panoptic
-from vps_jax.tracking.mutual import associate
 
 Reader = Callable[[], Panoptic]
 
@@ -20,6 +19,7 @@ def _with_ids(read: Reader, ids: np.ndarray) -> Panoptic:
 
 def stitch(frames: Mapping[Key, Reader], earlier_views: Mapping[Key, Reader]) -> dict[Key, Reader]:
     """`earlier_views` gives each frame but a sequence's first under the last frame's own ids."""
+    from vps_jax.tracking.mutual import associate  # Other formats needn't wait for this import.
 
     def read(key: Key) -> list[Panoptic]:
         return [x[key]().with_round_table() for x in (frames, earlier_views) if key in x]
