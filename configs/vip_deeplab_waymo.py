@@ -16,5 +16,5 @@ from vps_jax.config.deeplab import vip_deeplab
 def get_config(variant: str = "") -> ConfigDict:
     config = vip_deeplab(variant)
     if not variant:
-        config.data.update(name="waymo", size=1280, frame_step=1)
+        config.data.update(name="waymo", size=1280, frame_step=2)
     return config
