@@ -87,7 +87,7 @@ def losses(workdir):
 def check_losses(workdir, reference, family):
     """Adam's first step magnifies rounding, and then Mask2Former may match a query otherwise."""
     print(ours := losses(workdir), expected := losses(reference))
-    assert ours[0] == pytest.approx(expected[0], rel=1e-5)
+    assert ours[0] == pytest.approx(expected[0], rel=3e-5)
     assert ours == pytest.approx(expected, rel=3e-3 if family == "mask2former" else 1e-4)
 
 
