@@ -48,8 +48,6 @@ def _clip_picture(sequence: Sequence, runs: Mapping[str, Run], labels: LabelSpac
         grey = np.full((*results[0].slots.shape, 3), 128, np.uint8)
         image = frame.read_image() if frame.image else grey
         for result in frame.label(), *results:
-            is_thing = labels.thing_table[result.classes]
-            result = result._replace(track_ids=result.track_ids * is_thing)
             pictures.append(overlay_at_width(image, result, labels, width))
     return tile(pictures, columns=1 + len(runs))
 

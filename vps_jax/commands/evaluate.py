@@ -16,6 +16,8 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    import jax
+
     from vps_jax import evaluate as evaluation
     from vps_jax import hosts
     from vps_jax.datasets import get_dataset, prepared
@@ -26,7 +28,7 @@ def run(args: Namespace) -> None:
     check_json_target(args.json)
     output = args.output and check_unused(args.output)
     hosts.join()
-    if output and len(hosts.gather(None)) > 1:
+    if output and jax.process_count() > 1:
         raise UserError("--output needs all the predictions in one place. Run it on one host.")
     predictor = load(args.model, args.tracker, args.size, args.things)
     dataset = get_dataset(args.dataset or predictor.saved.dataset)

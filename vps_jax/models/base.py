@@ -3,11 +3,17 @@
 from typing import Any
 
 import flax.linen as nn
+import jax.numpy as jnp
 from ml_collections import FrozenConfigDict
 
-from vps_jax.structures import Array, Clip, ClipSpec, Detection, LabelSpace
+from vps_jax.structures import Array, Clip, ClipSpec, Detection, LabelSpace, Size
 
 SIZE_MULTIPLE = 32  # Frames are padded to a multiple of this many pixels.
+
+
+def within(extent: Array, size: Size) -> Array:
+    """[H, W] bool: the pixels of a padded frame that aren't padding."""
+    return (jnp.arange(size[0])[:, None] < extent[0]) & (jnp.arange(size[1]) < extent[1])
 
 
 class Model(nn.Module):

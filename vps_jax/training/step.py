@@ -37,20 +37,19 @@ def split_weights(weights: Weights, frozen: Iterable[str]) -> tuple[Weights, Wei
     return params, statistics, fixed
 
 
-def _accumulated(run: Callable, statistics: Weights, clip: Clip, key: Array, parts: int) -> Any:
+def _accumulated(run: Callable, state: TrainState, clip: Clip, key: Array, parts: int) -> Any:
     """The mean of `run`'s results over parts of the batch. A part has clips of every device."""
     if parts == 1:
-        return run(statistics, clip, key)
+        return run(state.statistics, clip, key)
     clips = jax.tree.map(lambda x: x.reshape(-1, parts, *x.shape[1:]).swapaxes(0, 1), clip)
 
     def add(carry: Any, part: Any) -> tuple[Any, dict[str, Array]]:
         grads, (terms, statistics) = run(carry[1], *part)
         return (optax.tree.add_scale(carry[0], 1 / parts, grads), statistics), terms
 
-    first = jax.tree.map(lambda x: x[0], clips)
-    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(run, statistics, first, key)[0])
+    start = (optax.tree.zeros_like(state.params), state.statistics)
     keys = jax.random.split(key, parts)
-    (grads, statistics), terms = jax.lax.scan(add, (zeros, statistics), (clips, keys))
+    (grads, statistics), terms = jax.lax.scan(add, start, (clips, keys))
     return grads, (jax.tree.map(jnp.mean, terms), statistics)
 
 
@@ -82,9 +81,7 @@ def make_step(
     ) -> tuple[TrainState, dict[str, Array]]:
         run = functools.partial(jax.grad(total_loss, has_aux=True), state.params, frozen=frozen)
         key = jax.random.fold_in(jax.random.key(counter[0]), counter[1])
-        grads, (terms, statistics) = _accumulated(
-            run, state.statistics, clip, key, config.accumulate
-        )
+        grads, (terms, statistics) = _accumulated(run, state, clip, key, config.accumulate)
         updates, moments = optimizer.update(grads, state.optimizer, state.params)
         params: Weights = optax.apply_updates(state.params, updates)  # type: ignore[assignment]
         finite = jnp.isfinite(terms["loss"] + optax.tree.norm(grads))

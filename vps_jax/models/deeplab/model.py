@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 
 from vps_jax.errors import choose
+from vps_jax.models.base import within
 from vps_jax.models.deeplab.flow import FlowDecoder, photometric_loss, smoothness_loss
 from vps_jax.models.deeplab.heads import Heads
 from vps_jax.models.deeplab.image_model import PanopticDeepLab
-from vps_jax.models.deeplab.postprocess import within
 from vps_jax.models.deeplab.video_module import VideoModule
 from vps_jax.structures import Array, Clip, ClipSpec, Detection
 

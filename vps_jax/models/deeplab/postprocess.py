@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from vps_jax.models.base import within
 from vps_jax.models.deeplab.heads import enlarge, frame_size, is_corner_aligned
 from vps_jax.ops.overlap import overlap_table
 from vps_jax.ops.resize import enlarged_argmax
-from vps_jax.structures import OUTPUT_STRIDE, VOID, Array, LabelSpace, Panoptic, Size, slot_dtype
+from vps_jax.structures import OUTPUT_STRIDE, VOID, Array, LabelSpace, Panoptic, slot_dtype
 
 _CENTERS_A_PASS = 16
 
@@ -20,11 +21,6 @@ class Centers(NamedTuple):
 
     points: Array  # [N, 2] (y, x), highest first.
     found: Array  # How many are real.
-
-
-def within(extent: Array, size: Size) -> Array:
-    """[H, W] bool: the pixels of a padded frame that aren't padding."""
-    return (jnp.arange(size[0])[:, None] < extent[0]) & (jnp.arange(size[1]) < extent[1])
 
 
 def _window_max(x: Array, window: int) -> Array:

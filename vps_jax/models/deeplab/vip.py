@@ -6,10 +6,11 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from vps_jax.models.base import within
 from vps_jax.models.deeplab.heads import Heads
 from vps_jax.models.deeplab.image_model import PanopticDeepLab
 from vps_jax.models.deeplab.loss import offset_loss
-from vps_jax.models.deeplab.postprocess import Centers, carry_instances, within
+from vps_jax.models.deeplab.postprocess import Centers, carry_instances
 from vps_jax.models.deeplab.targets import with_earlier_centers
 from vps_jax.structures import OUTPUT_STRIDE, Array, Clip, ClipSpec, Detection
 

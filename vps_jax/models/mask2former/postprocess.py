@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from vps_jax.models.base import within
 from vps_jax.ops.overlap import overlap_table
 from vps_jax.ops.resize import enlarged_argmax, resize
 from vps_jax.structures import OUTPUT_STRIDE, VOID, Array, LabelSpace, Panoptic, slot_dtype
@@ -36,7 +37,7 @@ def postprocess(
     """
     queries, num_classes = len(class_logits), len(labels)
     size = (mask_logits.shape[2] * OUTPUT_STRIDE, mask_logits.shape[3] * OUTPUT_STRIDE)
-    inside = (jnp.arange(size[0])[:, None] < extent[0]) & (jnp.arange(size[1]) < extent[1])
+    inside = within(extent, size)
     probabilities = jax.nn.softmax(class_logits)
     scores, classes = probabilities.max(-1), probabilities.argmax(-1)
     confident = (classes < num_classes) & (scores > SCORE_THRESHOLD)
