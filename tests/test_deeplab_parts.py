@@ -14,7 +14,7 @@ from vps_jax.models.deeplab import loss
 from vps_jax.models.deeplab.appearance import slot_embeddings
 from vps_jax.models.deeplab.flow import photometric_loss, smoothness_loss
 from vps_jax.models.deeplab.postprocess import find_centers, postprocess
-from vps_jax.models.deeplab.targets import make_targets
+from vps_jax.models.deeplab.targets import make_targets, with_balanced_classes
 
 
 def enlarge(x):
@@ -74,10 +74,13 @@ def test_background_loss_is_the_entropy_of_any_stuff_class():
     assert value == pytest.approx(-np.log(0.6) / 4)
 
 
-def test_mean_of_largest_with_ties():
-    values = jnp.array([0, 5, 2, 2, 0, 1.0])
-    mean, gradient = jax.value_and_grad(loss.mean_of_largest)(values, 2)
-    assert mean == 3.5 and gradient.tolist() == [0, 0.5, 0.25, 0.25, 0, 0]
+def test_balanced_classes_favour_the_rare_and_keep_the_mean_weight():
+    semantic = np.zeros((32, 50), int)
+    semantic[:, :10], semantic[:, -10:-8] = 1, VOID
+    plain = targets_of(Panoptic.from_maps(semantic, 0 * semantic))
+    weight = with_balanced_classes(plain, 0.5).semantic_weight
+    assert weight[0, 0] / weight[0, 20] == pytest.approx(3.8**0.5, 0.01) and weight[0, -9] == 0
+    assert weight.sum() == pytest.approx(32 * 48, 1e-5)
 
 
 def test_an_all_void_crop_has_no_loss():

@@ -67,6 +67,18 @@ def test_focus_puts_an_object_in_every_crop():
     assert shares(0) < shares(1) == 1
 
 
+def test_pasted_objects_have_their_pixels_and_ids_of_their_own():
+    data = load_config("configs/global_s1.py:smoke", {"data.paste": "4"}).data
+    spec, counts = ClipSpec(frames=2, labelled=2), []
+    for batch in loader.batches([coded_sequence(2, [0, 1])], spec, data, 2, 1, 0, range(6)):
+        for images, slots, classes, ids, valid, _ in zip(*batch):
+            assert ((classes[slots] == 3) == (images[..., 1] > 127))[:, valid].mean() > 0.98
+            assert (classes[slots] == VOID)[:, ~valid].all()
+            assert len(set(ids[classes == 3])) == (classes == 3).sum() and ids[classes == 3].all()
+            counts.append(len(set(ids[slots[0]].ravel()) & set(ids[slots[1]].ravel()) - {0}))
+    assert np.mean(counts) > 2 and max(counts) <= 5
+
+
 def test_past_frames_need_no_label_and_a_still_is_its_own_past():
     batches = load([coded_sequence(9, [2, 8]), coded_sequence(1, [0])], range(3), stride=2)
     seen = {clip: bool(past) for b in batches for clip, past in zip(frame_numbers(b), b.has_past)}

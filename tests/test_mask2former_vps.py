@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import LABELS, randomized, row
-from scipy.optimize import linear_sum_assignment
+from scipy import ndimage, optimize
 
 import vps_jax
 from vps_jax.config_files import load_config
@@ -25,7 +25,7 @@ def test_matching_costs_what_scipys_does(seed):
     rng = np.random.default_rng(seed)
     costs, present = rng.normal(size=(12, 8)).astype("f4"), rng.random(8) < 0.7
     queries = np.asarray(jax.jit(loss.assign)(costs, present))
-    best = costs[:, present][linear_sum_assignment(costs[:, present])].sum()
+    best = costs[:, present][optimize.linear_sum_assignment(costs[:, present])].sum()
     assert len(set(queries)) == 8
     assert costs[queries, range(8)][present].sum() == pytest.approx(best, abs=1e-4)
 
@@ -53,13 +53,54 @@ def test_a_perfect_prediction_costs_little_and_an_all_void_clip_is_finite():
     @jax.jit
     def terms(slots, vectors):
         tubes = loss.find_tubes(slots, *map(jnp.asarray, table[1:3]), LABELS.thing_table, 4)
-        return loss.clip_loss(class_logits, vectors, features, tubes, jax.random.key(0), 2000)
+        outputs = (class_logits[None], vectors[None], features)
+        sums = loss.clip_loss(*outputs, tubes, jax.random.key(0), tubes.present.sum(), 2000)
+        return {name: values[0] for name, values in sums.items()}
 
     right, wrong = terms(slots, vectors), terms(slots, 0 * vectors)
     assert right["class"] < 1e-6 and right["class_weights"] == pytest.approx(3.1)
     assert right["dice"] < 0.1 * wrong["dice"]
     void = terms(0 * slots, vectors)
     assert void["mask"] == void["dice"] == 0 and np.isfinite(void["class"])
+
+
+def test_mask_losses_match_whole_masks_that_are_sampled_and_sorted():
+    rng, key, points = np.random.default_rng(0), jax.random.key(1), 40
+    class_logits, vectors, features = (
+        rng.normal(size=s).astype("f4") for s in ((2, 20, 6), (2, 20, 8), (2, 6, 9, 8))
+    )
+    slots = rng.integers(1, 12, (2, 6, 9)).repeat(4, 1).repeat(4, 2)
+    tubes = loss.Tubes(
+        jnp.asarray(slots), jnp.arange(1, 20), jnp.arange(19) % 5, jnp.arange(19) < 11
+    )
+    ours = jax.jit(loss.clip_loss, static_argnums=6)(
+        class_logits, vectors, features, tubes, key, 11, points
+    )
+
+    pool = np.array(jax.random.uniform(key, (3 * points + points // 4, 2)))
+
+    def sample(maps):
+        where = (pool[:, ::-1] * maps.shape[-2:] - 0.5).T
+        flat = maps.reshape(-1, *maps.shape[-2:]).astype("f4")
+        values = [ndimage.map_coordinates(x, where, order=1, mode="grid-constant") for x in flat]
+        return np.reshape(values, (*maps.shape[:2], -1))
+
+    targets = sample(slots == np.arange(1, 12)[:, None, None, None])
+    for layer in range(2):
+        logits = sample(np.einsum("qc,thwc->qthw", vectors[layer], features))
+        first = (x[..., :points].reshape(len(x), -1) for x in (logits, targets))
+        costs = loss.matching_costs(
+            class_logits[layer], next(first), tubes.classes[:11], next(first)
+        )
+        logits = logits[optimize.linear_sum_assignment(costs.T)[1]]
+        doubt = np.where(np.arange(len(pool)) < 3 * points, abs(logits), -1)
+        x, y = (np.take_along_axis(v, doubt.argsort()[..., :points], -1) for v in (logits, targets))
+        masks = 1 / (1 + np.exp(-x))
+        dice = 1 - (2 * (masks * y).sum(-1) + 1) / ((masks + y).sum(-1) + 1)
+        assert ours["dice"][layer] == pytest.approx(dice.sum(), 1e-4)
+        assert ours["mask"][layer] == pytest.approx(
+            (np.logaddexp(0, x) - x * y).mean(-1).sum(), 1e-4
+        )
 
 
 @pytest.mark.peer
@@ -93,7 +134,7 @@ def test_loss_terms_match_transformers_on_the_same_points():
     np.testing.assert_allclose(our_costs, costs, atol=1e-4)
 
     queries = np.array(loss.assign(our_costs, tubes.present))
-    entropy, dice = loss.mask_losses(ours[0][queries], ours[1])
+    entropy, dice = loss.mask_losses(ours[0][queries], ours[1], jnp.ones(500))
     assert entropy.mean() == pytest.approx(
         peer.sigmoid_cross_entropy_loss(x[queries], y, 3).item(), 1e-5
     )

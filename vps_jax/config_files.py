@@ -33,6 +33,8 @@ _MAY_BE_ZERO = (
     "_weight",
     "_area",
     "radii",
+    "paste",
+    "class_balance",
     "_decay",
     "final_rate",
     "gradient_norm",

@@ -52,6 +52,7 @@ def _panoptic_deeplab(family: str) -> ConfigDict:
             "sigma": 8,
             "center_weight": 200.0,
             "offset_weight": 0.01,
+            "class_balance": 0.0,  # A class weighs 1 / its area in the batch, to this power.
             "background_weight": 0.0,  # Above 0, void teaches that no object is there.
         },
         "postprocess": {

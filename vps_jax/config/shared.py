@@ -70,7 +70,8 @@ def shared() -> dict:
             "stretch": False,  # Whether they become squares of that side.
             "crop": (1024, 2048),
             "scale": (0.5, 2.0),
-            "focus": 0.0,  # The share of crops that are placed over an object.
+            "focus": 0.0,  # The share of crops that are placed over an object, or else a class.
+            "paste": 0,  # Up to this many objects from another frame are pasted into each clip.
             "flip": True,
             "color_jitter": 0.0,
             "frame_step": 1,  # Video frames between the frames of a clip.

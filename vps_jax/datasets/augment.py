@@ -7,7 +7,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from vps_jax.ops.frames import pad_image, resize_image, resize_slots, scaled_size
-from vps_jax.structures import Panoptic, Size
+from vps_jax.structures import VOID, Panoptic, Size
 
 
 class Augmentation(NamedTuple):
@@ -59,8 +59,8 @@ class Augmentation(NamedTuple):
 
 
 def _object_pixel(rng: np.random.Generator, label: Panoptic) -> tuple[int, int] | None:
-    """A pixel of one object, with small objects as likely as large ones."""
-    objects = np.flatnonzero(label.track_ids)
+    """A pixel of one object or, with none, of one class. Small ones are as likely as large."""
+    objects = np.flatnonzero(label.track_ids if label.track_ids.any() else label.classes != VOID)
     pixels = np.flatnonzero(label.slots == rng.choice(objects)) if objects.size else objects
     return divmod(int(rng.choice(pixels)), label.slots.shape[1]) if pixels.size else None
 

@@ -9,6 +9,7 @@ from ml_collections import ConfigDict
 
 from vps_jax.datasets.augment import Augmentation
 from vps_jax.datasets.base import Frame, Sequence, by_scene
+from vps_jax.datasets.paste import Cutout, cut_out, paste
 from vps_jax.structures import VOID, Clip, ClipSpec, Panoptic
 
 NUM_SLOTS = 256  # Of a training clip. Past that, its smallest segments become void.
@@ -65,19 +66,33 @@ def _labelled_frames(
 
 
 def make_clip(
-    frames: list[Frame], labelled: int, data: ConfigDict, rng: np.random.Generator
+    frames: list[Frame],
+    labelled: int,
+    data: ConfigDict,
+    rng: np.random.Generator,
+    cutouts: list[Cutout],
 ) -> Clip:
     """One clip without a batch axis. Its last `labelled` frames bring their labels."""
-    images = {frame.name: frame.read_image() for frame in {f.name: f for f in frames}.values()}
+    sources = {frame.name: frame.read_image() for frame in {f.name: f for f in frames}.values()}
     labels = [frame.label() for frame in frames[-labelled:] if frame.label]
     augmentation = Augmentation.draw(rng, labels[-1], data)
-    augmented = {name: augmentation.image(image) for name, image in images.items()}
+    augmented = {name: augmentation.image(image) for name, image in sources.items()}
+    images = np.stack([augmented[frame.name] for frame in frames])
     labels = [label._replace(slots=augmentation.slots(label.slots)) for label in labels]
-    return Clip(
-        np.stack([augmented[frame.name] for frame in frames]),
-        *_share_slots(labels),
-        valid=augmentation.place(np.ones(augmentation.size, bool)),
-        has_past=np.bool_(len(images) > 1),
+    valid = augmentation.place(np.ones(augmentation.size, bool))
+    if cutouts:
+        images, labels = paste(cutouts, images, labels, valid, rng)
+    return Clip(images, *_share_slots(labels), valid=valid, has_past=np.bool_(len(sources) > 1))
+
+
+def _draw_cutouts(frame: Frame, most: int, rng: np.random.Generator) -> list[Cutout]:
+    assert frame.label
+    label = frame.label()
+    cutouts = cut_out(frame.read_image(), label) if label.track_ids.any() else []
+    return (
+        [cutouts[i] for i in rng.integers(len(cutouts), size=rng.integers(most) + 1)]
+        if cutouts
+        else []
     )
 
 
@@ -115,15 +130,22 @@ def batches(
     Frames of a clip are `stride` apart in their sequence.
     """
 
+    anchors = _anchors(sequences, data.balance)
+
     def load(anchor: tuple[int, int], rng: np.random.Generator) -> Clip:
         frames, last = sequences[anchor[0]].frames, anchor[1]
         if spec.labelled > 1:
-            return make_clip(_labelled_frames(frames, last, spec, rng), spec.labelled, data, rng)
-        # A sequence's first frame stands in for the ones before it, as it does in a stream.
-        ages = np.minimum(np.arange(spec.frames)[::-1], last // stride)
-        return make_clip([frames[last - age * stride] for age in ages], spec.labelled, data, rng)
+            frames = _labelled_frames(frames, last, spec, rng)
+        else:  # A sequence's first frame stands in for the ones before it, as it does in a stream.
+            ages = np.minimum(np.arange(spec.frames)[::-1], last // stride)
+            frames = [frames[last - age * stride] for age in ages]
+        cutouts = []
+        if data.paste:
+            number, index = anchors[rng.integers(len(anchors))]
+            cutouts = _draw_cutouts(sequences[number].frames[index], data.paste, rng)
+        return make_clip(frames, spec.labelled, data, rng, cutouts)
 
-    dataset = grain.MapDataset.source(_anchors(sequences, data.balance)).seed(seed)
+    dataset = grain.MapDataset.source(anchors).seed(seed)
     dataset = dataset.shuffle().repeat().random_map(load)
     rows = range(batch_size) if share is None else share.tolist()
     numbers = grain.MapDataset.range(steps.start * len(rows), steps.stop * len(rows))

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jax import lax
 
 from vps_jax.errors import UserError
 from vps_jax.nn.remat import Unit
+from vps_jax.ops.convolution import conv, matmul
 from vps_jax.ops.depthwise import depthwise_conv
 from vps_jax.structures import Array
 
@@ -68,6 +68,18 @@ class BatchNorm(nn.Module):
         return (values * scale + shift).astype(x.dtype)
 
 
+class Conv(nn.Module):
+    features: int
+    size: int = 1
+    bias: bool = True
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        shape = (self.size, self.size, x.shape[-1], self.features)
+        x = conv(x, self.param("kernel", nn.initializers.lecun_normal(), shape))
+        return x + self.param("bias", nn.initializers.zeros, shape[-1:]) if self.bias else x
+
+
 class ConvBN(Unit):
     """Convolution with PyTorch's symmetric padding, BatchNorm and, by default, ReLU."""
 
@@ -81,18 +93,7 @@ class ConvBN(Unit):
     def __call__(self, x: Array) -> Array:
         shape = (self.size, self.size, x.shape[-1], self.features)
         kernel = self.param("kernel", _he_normal, shape).astype(x.dtype)
-        if self.size == 1:
-            x = matmul(x[:, :: self.stride, :: self.stride], kernel[0, 0])
-        else:
-            x = lax.conv_general_dilated(
-                x,
-                kernel,
-                window_strides=(self.stride,) * 2,
-                padding=[(self.size // 2 * self.dilation,) * 2] * 2,
-                rhs_dilation=(self.dilation,) * 2,
-                dimension_numbers=("NHWC", "HWIO", "NHWC"),
-            )
-        x = BatchNorm(name="bn")(x)
+        x = BatchNorm(name="bn")(conv(x, kernel, self.stride, self.dilation))
         return nn.relu(x) if self.relu else x
 
 
@@ -111,11 +112,6 @@ class SeparableConv(Unit):
         return ConvBN(self.features, name="pointwise")(nn.relu(BatchNorm(name="bn")(x)))
 
 
-def matmul(x: Array, kernel: Array) -> Array:
-    """[..., C] by [C, D] as one 2D product, whose gradients need no transposed copies."""
-    return (x.reshape(-1, x.shape[-1]) @ kernel).reshape(*x.shape[:-1], -1)
-
-
 class Linear(nn.Module):
     features: int
     kernel_init: nn.initializers.Initializer = nn.initializers.xavier_uniform()
@@ -129,8 +125,9 @@ class Linear(nn.Module):
 
 
 def layer_norm(x: Array, name: str) -> Array:
-    """With PyTorch's epsilon."""
-    return nn.LayerNorm(epsilon=1e-5, dtype=x.dtype, name=name)(x)
+    """With PyTorch's epsilon. On plain rows, its gradient is six times as fast on the CPU."""
+    rows = x.reshape(-1, x.shape[-1])
+    return nn.LayerNorm(epsilon=1e-5, dtype=x.dtype, name=name)(rows).reshape(x.shape)
 
 
 def _gelu(x: Array) -> Array:
@@ -140,6 +137,20 @@ def _gelu(x: Array) -> Array:
 def mlp(x: Array, hidden: int, activation: Callable[[Array], Array] = _gelu) -> Array:
     """Two layers, as `mlp_in` and `mlp_out` of the calling module."""
     return Linear(x.shape[-1], name="mlp_out")(activation(Linear(hidden, name="mlp_in")(x)))
+
+
+def attend(query: Array, key: Array, value: Array, heads: int, bias: Array | None = None) -> Array:
+    """From [..., N, d] to [..., M, d]. `bias` is added to the float32 [..., heads, N, M] logits."""
+    q, k, v = (x.reshape(*x.shape[:-1], heads, -1).swapaxes(-2, -3) for x in (query, key, value))
+    logits = jnp.einsum(
+        "...nc,...mc->...nm", q * q.shape[-1] ** -0.5, k, preferred_element_type=jnp.float32
+    )
+    logits = logits if bias is None else logits + bias
+    # Without the barrier, the CPU fuses the maximum into a loop that is ten times slower.
+    top = lax.optimization_barrier(lax.stop_gradient(logits).max(-1, keepdims=True))
+    weights = jnp.exp(logits - top)
+    mixed = weights.astype(v.dtype) @ v / weights.sum(-1, keepdims=True)
+    return mixed.astype(v.dtype).swapaxes(-2, -3).reshape(query.shape)
 
 
 class Attention(nn.Module):
@@ -154,8 +165,8 @@ class Attention(nn.Module):
         if width % self.heads:
             raise UserError(f"a width of {width} can't be split over {self.heads} heads.")
         q, k, v = (
-            Linear(width, name=name)(x).reshape(*x.shape[:2], self.heads, -1)
+            Linear(width, name=name)(x)
             for name, x in (("query", query), ("key", key), ("value", value))
         )
-        mixed = jax.nn.dot_product_attention(q, k, v, mask=None if mask is None else mask[:, None])
-        return Linear(width, name="output")(mixed.reshape(query.shape))
+        bias = None if mask is None else jnp.where(mask[:, None], 0, -1e30)
+        return Linear(width, name="output")(attend(q, k, v, self.heads, bias))

@@ -1,12 +1,12 @@
 """Swin Transformer, as a backbone."""
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from vps_jax.nn.layers import Linear, layer_norm, matmul, mlp
+from vps_jax.nn.layers import Linear, attend, layer_norm, mlp
 from vps_jax.nn.remat import Unit
+from vps_jax.ops.convolution import matmul
 from vps_jax.structures import Array, Size
 
 HEAD_WIDTH = 32
@@ -51,19 +51,13 @@ class WindowAttention(nn.Module):
         x = jnp.pad(x, ((0, 0), (0, -height % side), (0, -width % side), (0, 0)))
         padded = x.shape[1:3]
         x = _to_windows(jnp.roll(x, (-self.shift, -self.shift), (1, 2)), side)
-        query, key, value = (
-            Linear(channels, name=name)(x).reshape(*x.shape[:3], self.heads, -1).swapaxes(2, 3)
-            for name in ("query", "key", "value")
-        )
+        query, key, value = (Linear(channels, name=name)(x) for name in ("query", "key", "value"))
         table_shape = ((2 * side - 1) ** 2, self.heads)
         table = self.param("position_bias", nn.initializers.normal(0.02), table_shape)
-        logits = (
-            query @ key.swapaxes(-1, -2) * query.shape[-1] ** -0.5 + table.T[:, _bias_rows(side)]
-        )
+        bias = table.T[:, _bias_rows(side)]
         if self.shift:
-            logits += _seam_mask(padded, side, self.shift)
-        mixed = jax.nn.softmax(logits).astype(x.dtype) @ value
-        x = _from_windows(mixed.swapaxes(2, 3).reshape(x.shape), padded, side)
+            bias += _seam_mask(padded, side, self.shift)
+        x = _from_windows(attend(query, key, value, self.heads, bias), padded, side)
         x = jnp.roll(x, (self.shift, self.shift), (1, 2))[:, :height, :width]
         return Linear(channels, name="output")(x)
 

@@ -1,21 +1,33 @@
 """FlowNet's correlation layer."""
 
-import jax.numpy as jnp
-from jax import lax
+import functools
 
+import jax
+import jax.numpy as jnp
+
+from vps_jax.ops.windows import window_parts
 from vps_jax.structures import Array
 
+_TILE = 4
 
+
+def _tiles(x: Array, margin: int) -> Array:
+    """[B, H, W, C] as [B, H/4, W/4, 4 + 2·margin, 4 + 2·margin, C]."""
+    rows = jnp.stack(window_parts(x, 1, _TILE, margin), 3)
+    return jnp.stack(window_parts(rows, 2, _TILE, margin), 4)
+
+
+@functools.partial(jax.jit, static_argnames="radius")
 def correlation(first: Array, second: Array, radius: int) -> Array:
     """The mean over channels of first(x) · second(x + d), and zero outside the map.
 
-    Both are [B, H, W, C]. The (2·radius + 1)² output channels run over dy, then dx.
+    Both are [B, H, W, C]. The (2·radius + 1)² output channels run over dy, then dx. Each tile meets
+    its whole neighbourhood in one matrix product, and each pixel then keeps its own part.
     """
+    batch, height, width, channels = first.shape
     side = 2 * radius + 1
-    padded = jnp.pad(second, ((0, 0), (radius, radius), (radius, radius), (0, 0)))
-
-    def at(index: Array) -> Array:
-        shifted = lax.dynamic_slice(padded, (0, index // side, index % side, 0), first.shape)
-        return (first * shifted).mean(-1)
-
-    return jnp.moveaxis(lax.map(at, jnp.arange(side * side)), 0, -1)
+    pairs = jnp.einsum("bhwyxc,bhwijc->bhwyxij", _tiles(first, 0), _tiles(second, radius))
+    pairs = jnp.stack([pairs[:, :, :, y, :, y : y + side] for y in range(_TILE)], 2)
+    pairs = jnp.stack([pairs[..., x, :, x : x + side] for x in range(_TILE)], 4)
+    costs = pairs.reshape(batch, pairs.shape[1] * _TILE, -1, side * side)
+    return costs[:, :height, :width] / channels

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
@@ -20,6 +21,7 @@ def _sample_level(values: Array, points: Array, weights: Array) -> Array:
     first_row = jnp.arange(count)[:, None, None] * (height + 3)
     corners = (first_row + top.astype(jnp.int32)) * stride + left.astype(jnp.int32)
 
+    @jax.checkpoint  # Reading again is faster than keeping what was read.
     def add_point(total: Array, point: tuple[Array, ...]) -> tuple[Array, None]:
         corner, weight, down, across = point
         for row_step, row_share in (0, 1 - down), (stride, down):

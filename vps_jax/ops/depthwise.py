@@ -6,7 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from vps_jax.ops.convolution import direct_conv
 from vps_jax.structures import Array
+
+_BLOCK = 512
 
 
 def depthwise_conv(x: Array, kernel: Array, dilation: int = 1) -> Array:
@@ -15,19 +18,7 @@ def depthwise_conv(x: Array, kernel: Array, dilation: int = 1) -> Array:
         x,
         kernel,
         cpu=lambda x, kernel: _shifted_sum(x, kernel, dilation),
-        default=lambda x, kernel: grouped_conv(x, kernel, dilation),
-    )
-
-
-def grouped_conv(x: Array, kernel: Array, dilation: int) -> Array:
-    return lax.conv_general_dilated(
-        x,
-        kernel[:, :, None],
-        window_strides=(1, 1),
-        padding="SAME",
-        rhs_dilation=(dilation, dilation),
-        dimension_numbers=("NHWC", "HWIO", "NHWC"),
-        feature_group_count=x.shape[-1],
+        default=lambda x, kernel: direct_conv(x, kernel[:, :, None], dilation=dilation),
     )
 
 
@@ -55,20 +46,24 @@ def _forward(x: Array, kernel: Array, dilation: int) -> tuple[Array, tuple[Array
 
 def _backward(dilation: int, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
     x, kernel = saved
-    size = len(kernel)
+    size, channels = len(kernel), x.shape[-1]
+    # With both maps as rows of pixels at one width, a tap is an offset. The sum is taken a block
+    # of rows at a time, so that the operands stay in the cache.
+    padded, span = _pad(x, kernel, dilation), (size - 1) * dilation
+    offsets = dilation * (jnp.arange(size)[:, None] * padded.shape[2] + jnp.arange(size)).ravel()
+    rows, grads = (
+        jnp.pad(x.reshape(-1, channels), ((0, _BLOCK), (0, 0)))
+        for x in (padded, jnp.pad(grad, ((0, 0), (0, span), (0, span), (0, 0))))
+    )
 
-    # One image and one tap at a time, so that the operands stay in the cache.
-    def kernel_grad(pair: tuple[Array, Array]) -> Array:
-        padded, image_grad = pair
+    def block(start: Array) -> Array:
+        part = lax.dynamic_slice_in_dim(grads, start, _BLOCK)
+        return lax.map(
+            lambda at: (lax.dynamic_slice_in_dim(rows, at, _BLOCK) * part).sum(0), start + offsets
+        )
 
-        def tap(index: Array) -> Array:
-            start = (index // size * dilation, index % size * dilation, 0)
-            return (lax.dynamic_slice(padded, start, image_grad.shape) * image_grad).sum((0, 1))
-
-        return lax.map(tap, jnp.arange(size * size))
-
-    per_image = lax.map(kernel_grad, (_pad(x, kernel, dilation), grad))
-    return _shifted_sum(grad, kernel[::-1, ::-1], dilation), per_image.sum(0).reshape(kernel.shape)
+    sums = lax.map(block, jnp.arange(0, len(grads) - _BLOCK, _BLOCK)).sum(0)
+    return _shifted_sum(grad, kernel[::-1, ::-1], dilation), sums.reshape(kernel.shape)
 
 
 _shifted_sum.defvjp(_forward, _backward)

@@ -2,27 +2,11 @@
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 
 from vps_jax.models.deeplab.heads import enlarge
 from vps_jax.models.deeplab.targets import Targets
+from vps_jax.ops.largest import among_largest
 from vps_jax.structures import Array
-
-
-def mean_of_largest(values: Array, count: int) -> Array:
-    """The mean of the `count` largest of [N] non-negative float32 values, without a sort.
-
-    Such floats are ordered as their bits are, so the threshold is found a bit at a time.
-    """
-    bits = lax.bitcast_convert_type(jnp.abs(lax.stop_gradient(values)), jnp.int32)
-
-    def try_bit(index: Array, threshold: Array) -> Array:
-        raised = threshold | (1 << 30) >> index
-        return jnp.where((bits >= raised).sum(dtype=jnp.float32) >= count, raised, threshold)
-
-    threshold = lax.fori_loop(0, 31, try_bit, jnp.int32(0))
-    above, tied = bits > threshold, bits == threshold
-    return (values * (above + tied * (count - above.sum()) / tied.sum())).sum() / count
 
 
 def semantic_loss(logits: Array, targets: Targets, top_fraction: float) -> Array:
@@ -32,7 +16,7 @@ def semantic_loss(logits: Array, targets: Targets, top_fraction: float) -> Array
     entropy = jax.nn.logsumexp(logits, axis=1) - (logits * is_target).sum(1)
     entropy = (entropy * targets.semantic_weight).reshape(len(logits), -1)
     count = max(1, int(top_fraction * entropy.shape[1]))
-    return jax.vmap(mean_of_largest, (0, None))(entropy, count).mean()
+    return (entropy * among_largest(entropy, count)).sum(1).mean() / count
 
 
 def _weighted_mean(errors: Array, weights: Array) -> Array:

@@ -56,6 +56,14 @@ def make_targets(
     )
 
 
+def with_balanced_classes(targets: Targets, power: float) -> Targets:
+    """A batch's targets, in which rare classes weigh more and the mean pixel weighs the same."""
+    area = jnp.bincount(targets.semantic.ravel(), length=VOID + 1).at[VOID].set(0)
+    weight = (area + 1e-3 * targets.semantic.size) ** -power
+    weight *= area.sum() / jnp.maximum(weight @ area, 1e-9)
+    return targets._replace(semantic_weight=targets.semantic_weight * weight[targets.semantic])
+
+
 def with_earlier_centers(targets: Targets, pair: Array, num_slots: int) -> Targets:
     """The second frame's targets, with offsets to where each instance was in the first.
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import optax
 from jax import lax
 
+from vps_jax.ops.largest import among_largest
 from vps_jax.ops.overlap import overlap_table
 from vps_jax.structures import VOID, Array
 
@@ -14,6 +15,7 @@ CLASS_WEIGHT, MASK_WEIGHT, DICE_WEIGHT = 2.0, 5.0, 5.0
 NO_OBJECT_WEIGHT = 0.1
 _OVERSAMPLING = 3
 _UNCERTAIN_SHARE = 0.75
+_TUBES_A_PASS = 8
 _WORST_COST = 1e4  # Stands in for a cost that isn't finite, which the matcher couldn't end on.
 
 
@@ -85,11 +87,18 @@ def assign(costs: Array, present: Array) -> Array:
     return jnp.zeros(len(present), jnp.int32).at[targets].set(queries)
 
 
-def mask_losses(logits: Array, targets: Array) -> tuple[Array, Array]:
-    """Cross-entropy and dice of each mask, over the points in the last axis."""
-    masks = jax.nn.sigmoid(logits)
-    entropy = (jax.nn.softplus(logits) - logits * targets).mean(-1)
-    return entropy, _dice((masks * targets).sum(-1), masks.sum(-1), targets.sum(-1))
+def mask_losses(logits: Array, targets: Array, chosen: Array) -> tuple[Array, Array]:
+    """Cross-entropy and dice of each mask, over the points of the last axis that are `chosen`."""
+    masks = jax.nn.sigmoid(logits) * chosen
+    entropy = ((jax.nn.softplus(logits) - logits * targets) * chosen).sum(-1) / chosen.sum(-1)
+    return entropy, _dice((masks * targets).sum(-1), masks.sum(-1), (targets * chosen).sum(-1))
+
+
+def choose_points(logits: Array, count: int) -> Array:
+    """Weights of 0 or 1 on a pool's points: the least sure of the candidates, and all the rest."""
+    candidates = _OVERSAMPLING * count
+    sure = among_largest(logits[..., :candidates], logits.shape[-1] - count)
+    return 1 - jnp.pad(sure, [(0, 0)] * (logits.ndim - 1) + [(0, logits.shape[-1] - candidates)])
 
 
 def class_loss(class_logits: Array, queries: Array, tubes: Tubes) -> tuple[Array, Array]:
@@ -102,40 +111,53 @@ def class_loss(class_logits: Array, queries: Array, tubes: Tubes) -> tuple[Array
     return (entropy * weights).sum(), weights.sum()
 
 
-def _one_mask_loss(
-    logits: Array, slots: Array, slot: Array, key: Array, count: int
-) -> tuple[Array, Array]:
-    """For one tube in one frame, mostly at the points where [h, w] logits are least sure."""
-    uncertain = int(_UNCERTAIN_SHARE * count)
-    drawn = jax.random.uniform(key, (_OVERSAMPLING * count + count - uncertain, 2))
-    candidates, fresh = jnp.split(drawn, [_OVERSAMPLING * count])
-    _, chosen = lax.top_k(-jnp.abs(sample_map(lax.stop_gradient(logits), candidates)), uncertain)
-    points = jnp.concatenate([candidates[chosen], fresh])
-    return mask_losses(sample_map(logits, points), sample_masks(slots, slot, points))
-
-
 def clip_loss(
-    class_logits: Array, vectors: Array, features: Array, tubes: Tubes, key: Array, points: int
+    class_logits: Array,
+    vectors: Array,
+    features: Array,
+    tubes: Tubes,
+    key: Array,
+    most: Array,
+    points: int,
 ) -> dict[str, Array]:
-    """Sums for one output of the decoder, which the caller normalises over the batch.
+    """Sums for each of the decoder's L outputs, which the caller normalises over the batch.
 
-    class_logits: [Q, K + 1]. vectors: [Q, C]. features: [T, h, w, C], whose products with the
-    vectors are the mask logits.
+    class_logits: [L, Q, K + 1]. vectors: [L, Q, C]. features: [T, h, w, C], whose products with
+    the vectors are the mask logits. No clip of the batch has over `most` tubes. Every mask chooses
+    its points from one random pool, so the features are sampled once and no whole mask is built.
     """
-    shared_key, key = jax.random.split(key)
-    shared = jax.random.uniform(shared_key, (points, 2))
-    sampled = jnp.concatenate([sample_map(frame, shared) for frame in features])
-    targets = jnp.hstack([sample_masks(frame, tubes.slot, shared) for frame in tubes.slots])
-    costs = matching_costs(class_logits, vectors @ sampled.T, tubes.classes, targets)
-    queries = assign(lax.stop_gradient(costs), tubes.present)
+    fresh = points - int(_UNCERTAIN_SHARE * points)
+    pool = jax.random.uniform(key, (_OVERSAMPLING * points + fresh, 2))
+    sampled = jnp.stack([sample_map(frame, pool) for frame in features])  # [T, P, C]
 
-    logits = jnp.einsum("nc,thwc->nthw", vectors[queries], features)
-    over_frames = jax.vmap(_one_mask_loss, (0, 0, None, 0, None))
-    over_tubes = jax.vmap(over_frames, (0, None, 0, 0, None))
-    keys = jax.random.split(key, logits.shape[:2])
-    entropy, dice = (
-        (x * tubes.present[:, None]).sum()
-        for x in over_tubes(logits, tubes.slots, tubes.slot, keys, points)
+    def logits_at(vectors: Array, rows: Array) -> Array:
+        return jnp.einsum("lnc,pc->lnp", vectors, rows)
+
+    def targets_at(slot: Array, count: int) -> Array:
+        return jnp.stack([sample_masks(frame, slot, pool[:count]) for frame in tubes.slots], 1)
+
+    true = targets_at(tubes.slot, points).reshape(len(tubes.slot), -1)
+    costs = jax.vmap(matching_costs, (0, 0, None, None))(
+        class_logits, logits_at(vectors, jnp.concatenate(sampled[:, :points])), tubes.classes, true
     )
-    classes, class_weights = class_loss(class_logits, queries, tubes)
+    queries = jax.vmap(assign, (0, None))(lax.stop_gradient(costs), tubes.present)
+
+    rows = jnp.concatenate(sampled)
+
+    def mask_sums(start: Array) -> Array:
+        numbers = start + jnp.arange(_TUBES_A_PASS)
+        slot, present, chosen = (
+            jnp.take(x, numbers, -1, fill_value=0) for x in (tubes.slot, tubes.present, queries)
+        )
+        targets = targets_at(slot, len(pool))
+        logits = logits_at(jnp.take_along_axis(vectors, chosen[..., None], 1), rows)
+        logits = logits.reshape(-1, *targets.shape)
+        losses = jnp.stack(mask_losses(logits, targets, choose_points(logits, points)))
+        return (losses * present[:, None]).sum((2, 3))
+
+    def unless_padding(start: Array) -> Array:
+        return lax.cond(start < most, mask_sums, lambda _: jnp.zeros((2, len(vectors))), start)
+
+    entropy, dice = lax.map(unless_padding, jnp.arange(0, len(tubes.slot), _TUBES_A_PASS)).sum(0)
+    classes, class_weights = jax.vmap(class_loss, (0, 0, None))(class_logits, queries, tubes)
     return {"class": classes, "class_weights": class_weights, "mask": entropy, "dice": dice}

@@ -75,10 +75,11 @@ class Mask2Former(Model):
         tubes = jax.vmap(find)(clip.slots, clip.classes, clip.track_ids)
         class_logits, vectors, _ = self.query_decoder(*encoded)
 
-        # Every output of the decoder is matched anew.
-        over_clips = jax.vmap(functools.partial(losses.clip_loss, points=settings.points))
-        keys = jax.random.split(self.make_rng("dropout"), class_logits.shape[:2])
-        sums = jax.vmap(over_clips, (0, 0, None, None, 0))(
+        loss = functools.partial(
+            losses.clip_loss, most=tubes.present.sum(1).max(), points=settings.points
+        )
+        keys = jax.random.split(self.make_rng("dropout"), len(clip.images))
+        sums = jax.vmap(loss, (1, 1, 0, 0, 0), 1)(
             class_logits, vectors, encoded.mask_features, tubes, keys
         )
         count = jnp.maximum(tubes.present.sum(), 1)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from vps_jax.models.mask2former.positions import sine_positions
-from vps_jax.nn.layers import Linear, layer_norm, mlp
+from vps_jax.nn.layers import Conv, Linear, layer_norm, mlp
 from vps_jax.nn.remat import Unit
 from vps_jax.ops.deformable import deformable_sample
 from vps_jax.ops.resize import resize
@@ -87,7 +87,7 @@ class PixelDecoder(nn.Module):
         embedding = self.param("level_embedding", nn.initializers.normal(1), (3, self.width))
         tokens, positions = [], []
         for index, level in enumerate(coarse[::-1]):
-            level = nn.Conv(self.width, (1, 1), name=f"input{index}")(level)
+            level = Conv(self.width, name=f"input{index}")(level)
             tokens.append(
                 _group_norm(level, f"input{index}_norm").reshape(len(level), -1, self.width)
             )
@@ -99,7 +99,7 @@ class PixelDecoder(nn.Module):
             x = EncoderLayer(self.heads, self.hidden, name=f"layer{index}")(x, position, sizes)
         levels = _split_levels(x, sizes)
 
-        x = nn.Conv(self.width, (1, 1), use_bias=False, name="lateral")(finest)
+        x = Conv(self.width, bias=False, name="lateral")(finest)
         x = _group_norm(x, "lateral_norm") + resize(levels[-1], finest.shape[1:3])
-        x = _group_norm(nn.Conv(self.width, (3, 3), use_bias=False, name="fuse")(x), "fuse_norm")
-        return nn.Conv(self.width, (1, 1), name="mask_features")(nn.relu(x)), levels
+        x = _group_norm(Conv(self.width, 3, bias=False, name="fuse")(x), "fuse_norm")
+        return Conv(self.width, name="mask_features")(nn.relu(x)), levels

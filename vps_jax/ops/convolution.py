@@ -1,0 +1,83 @@
+"""Dense convolution. On the CPU, a large 3×3 one takes Winograd's form, F(4×4, 3×3).
+
+That has a quarter of the multiplications, and its gradient is matrix products too.
+"""
+
+import functools
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from vps_jax.ops.windows import window_parts
+from vps_jax.structures import Array
+
+_TILE = 4
+# Below these, the transforms cost more than they save.
+_MIN_CHANNELS, _MIN_PIXELS = 64, 512
+
+# Tiles are multiplied as polynomials, at these points and at infinity. They round least.
+_POINTS = np.array([0, 0.625, -0.625, 1.5, -1.5])
+
+
+def _powers(count: int) -> np.ndarray:
+    """[6, count] from a polynomial's coefficients to its values at the points."""
+    return np.vstack([np.vander(_POINTS, count, increasing=True), np.eye(count)[-1]])
+
+
+_OF_INPUT = np.linalg.inv(_powers(_TILE + 2)).T.round(12)
+_OF_KERNEL = np.kron(_powers(3), _powers(3)).astype(np.float32)
+_OF_OUTPUT = _powers(_TILE).T
+
+
+def matmul(x: Array, kernel: Array) -> Array:
+    """[..., C] by [C, D] as one 2D product, whose gradients need no transposed copies."""
+    return (x.reshape(-1, x.shape[-1]) @ kernel).reshape(*x.shape[:-1], -1)
+
+
+def conv(x: Array, kernel: Array, stride: int = 1, dilation: int = 1) -> Array:
+    """[B, H, W, C] by an odd [k, k, C, D] kernel, with PyTorch's symmetric zero padding."""
+    if len(kernel) == 1:
+        return matmul(x[:, ::stride, ::stride], kernel[0, 0])
+    direct = functools.partial(direct_conv, stride=stride, dilation=dilation)
+    large = min(kernel.shape[2:]) >= _MIN_CHANNELS and x[..., 0].size >= _MIN_PIXELS
+    if (len(kernel), stride, x.dtype) != (3, 1, jnp.float32) or not large:
+        return direct(x, kernel)
+    tiled = functools.partial(winograd_conv, dilation=dilation)
+    return lax.platform_dependent(x, kernel, cpu=tiled, default=direct)
+
+
+def direct_conv(x: Array, kernel: Array, stride: int = 1, dilation: int = 1) -> Array:
+    return lax.conv_general_dilated(
+        x,
+        kernel,
+        window_strides=(stride, stride),
+        padding=[(len(kernel) // 2 * dilation,) * 2] * 2,
+        rhs_dilation=(dilation, dilation),
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        feature_group_count=x.shape[-1] // kernel.shape[2],
+    )
+
+
+def _mix(matrix: np.ndarray, parts: Sequence[Array], axis: int) -> Array:
+    """The rows of `matrix` times `parts`, along a new `axis`."""
+    rows = ([float(c) * part for c, part in zip(row, parts) if c] for row in matrix)
+    return jnp.stack([functools.reduce(jnp.add, terms) for terms in rows], axis)
+
+
+@functools.partial(jax.jit, static_argnames="dilation")
+def winograd_conv(x: Array, kernel: Array, dilation: int = 1) -> Array:
+    """A dilated kernel is a plain one on each of dilation² interleaved grids."""
+    batch, height, width, channels = x.shape
+    x = jnp.pad(x, ((0, 0), (0, -height % dilation), (0, -width % dilation), (0, 0)))
+    x = x.reshape(batch, -1, dilation, x.shape[2] // dilation, dilation, channels)
+    # The barriers keep XLA from working out each first pass again for every use.
+    x = lax.optimization_barrier(_mix(_OF_INPUT, window_parts(x, 1, _TILE, 1), 0))
+    x = _mix(_OF_INPUT, window_parts(x, 4, _TILE, 1), 1)  # [6, 6, B, tiles, d, tiles, d, C]
+    kernels = (_OF_KERNEL @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
+    y = (x.reshape(len(kernels), -1, channels) @ kernels).reshape(*x.shape[:-1], -1)
+    y = lax.optimization_barrier(_mix(_OF_OUTPUT, jnp.unstack(y, axis=1), 5))
+    y = _mix(_OF_OUTPUT, jnp.unstack(y), 2)  # [B, tiles, 4, d, tiles, 4, d, D]
+    return y.reshape(batch, np.prod(y.shape[1:4]), -1, y.shape[-1])[:, :height, :width]
