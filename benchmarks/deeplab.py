@@ -2,9 +2,6 @@
 
 import functools
 import itertools
-import pathlib
-import sys
-import tempfile
 from typing import Any
 
 import jax
@@ -12,20 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks import scenes
-from benchmarks.networks import Stream, random_model
+from benchmarks.networks import Stream
 from benchmarks.peers import run_deeplab2
-from benchmarks.timing import median_seconds, run_command, unless_missing
+from benchmarks.timing import median_seconds, unless_missing
 from benchmarks.training import training_step
 from vps_jax.config import deeplab as defaults
 from vps_jax.datasets.label_spaces import CITYSCAPES
-from vps_jax.model_files import save_model
 from vps_jax.models.deeplab.postprocess import postprocess
 from vps_jax.models.deeplab.targets import make_targets
 from vps_jax.models.variables import as_variables
 from vps_jax.nn.backbones import BACKBONES
 from vps_jax.nn.layers import normalize_images
-from vps_jax.ops.frames import resize_image
-from vps_jax.predict import Predictor
 from vps_jax.structures import OUTPUT_STRIDE, Detection, Panoptic
 from vps_jax.tracking import TRACKERS, Tracking
 
@@ -103,35 +97,3 @@ def train_deeplab() -> dict[str, Any]:
         return float(run_deeplab2("train_step", name, **inputs)["seconds"])
 
     return figures | peer()
-
-
-def predict_cli() -> dict[str, Any]:
-    """Seconds a frame of the whole command on 1080p video, beside the bare stream.
-
-    Start-up is the same for any length, so it is taken out by the difference of two.
-    """
-    from vps_jax.io.video import VideoWriter
-
-    lengths, size = (2, 22), (1080, 1920)
-    frames = [resize_image(scenes.picture(time), size) for time in range(max(lengths))]
-    saved = random_model(defaults.vps_transformer(), 1024)
-    with tempfile.TemporaryDirectory() as folder:
-        save_model(pathlib.Path(folder), saved)
-        times = []
-        for run, length in enumerate([lengths[0], *lengths]):
-            movie = VideoWriter(video := f"{folder}/{run}.mp4", 30)
-            for frame in frames[:length]:
-                movie.write(frame)
-            movie.close()
-            words = ["predict", f"--model={folder}", f"--input={video}", f"--output={video}.out"]
-            times.append(run_command([sys.executable, "-m", "vps_jax.main", *words]))
-    stream = Predictor(saved).stream(itertools.cycle(frames))
-    (first, _), (short, small_peak), (long, peak) = times
-    return {
-        "ours": (long - short) / (lengths[1] - lengths[0]),
-        "peer": median_seconds(lambda: next(stream))[0],
-        "two_frames_first_time": first,
-        "two_frames_again": short,
-        "peak_mib": peak,
-        "peak_mib_at_two_frames": small_peak,
-    }

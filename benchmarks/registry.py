@@ -11,7 +11,8 @@ from vps_jax.process import keep_freed_memory
 
 # The module that holds each benchmark, as a function of the same name.
 BENCHMARKS = {
-    **dict.fromkeys(("vps_transformer", "vip_deeplab", "train_deeplab", "predict_cli"), "deeplab"),
+    **dict.fromkeys(("vps_transformer", "vip_deeplab", "train_deeplab"), "deeplab"),
+    **dict.fromkeys(("predict_cli", "commands"), "commands"),
     **dict.fromkeys(("mask2former", "mask2former_video", "train_mask2former"), "mask2former"),
     **dict.fromkeys(("vpq_arrays", "vpq_files", "stq_arrays"), "scoring"),
     "tracking": "tracking",

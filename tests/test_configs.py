@@ -38,7 +38,7 @@ def slow_unless(names, *quick):
 
 def last_step(config):
     model = build_model(config.model, CITYSCAPES, "bfloat16")
-    check_model(config, model)
+    check_model(config)
     *_, stage = active_stages(config).values()
     return model, *abstract_step(config, stage, model, make_layout(config))
 

@@ -14,7 +14,7 @@ from vps_jax.models.deeplab import loss
 from vps_jax.models.deeplab.appearance import slot_embeddings
 from vps_jax.models.deeplab.flow import photometric_loss, smoothness_loss
 from vps_jax.models.deeplab.postprocess import find_centers, postprocess
-from vps_jax.models.deeplab.targets import make_targets, with_balanced_classes
+from vps_jax.models.deeplab.targets import balanced, make_targets
 
 
 def enlarge(x):
@@ -74,13 +74,17 @@ def test_background_loss_is_the_entropy_of_any_stuff_class():
     assert value == pytest.approx(-np.log(0.6) / 4)
 
 
-def test_balanced_classes_favour_the_rare_and_keep_the_mean_weight():
-    semantic = np.zeros((32, 50), int)
-    semantic[:, :10], semantic[:, -10:-8] = 1, VOID
-    plain = targets_of(Panoptic.from_maps(semantic, 0 * semantic))
-    weight = with_balanced_classes(plain, 0.5).semantic_weight
-    assert weight[0, 0] / weight[0, 20] == pytest.approx(3.8**0.5, 0.01) and weight[0, -9] == 0
-    assert weight.sum() == pytest.approx(32 * 48, 1e-5)
+def test_balance_favours_the_rare_and_the_small_and_keeps_the_mean_weight():
+    semantic, instance = np.zeros((2, 32, 50), int)
+    semantic[:, :10], semantic[:, -10:-8], instance[:, :2], instance[:, 2:10] = 3, VOID, 1, 2
+    label = Panoptic.from_maps(semantic, instance)
+    plain = jax.tree.map(lambda x: x[None], targets_of(label))
+    plain = plain._replace(semantic_weight=1.0 * (plain.semantic != VOID))
+    targets = balanced(plain, label.slots[None], 0.5)
+    classes, objects = np.asarray(targets.semantic_weight[0]), np.asarray(targets.offset_weight[0])
+    assert classes[0, 0] / classes[0, 20] == pytest.approx(3.8**0.5, 0.01) and classes[0, -9] == 0
+    assert objects[0, 0] / objects[0, 5] == pytest.approx(2, 0.02) and objects[0, 20] == 0
+    assert (classes.sum(), objects.sum()) == pytest.approx((32 * 48, 32 * 10), 1e-5)
 
 
 def test_an_all_void_crop_has_no_loss():

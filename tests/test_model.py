@@ -79,3 +79,10 @@ def test_next_frame_offsets_point_to_where_an_object_was():
     targets = with_earlier_centers(targets, jnp.asarray(pair), 3)
     assert targets.offsets[:, 2, 5].tolist() == [-1, -4]
     assert np.argwhere(targets.offset_weight).tolist() == [[2, 5]]
+
+
+def test_a_model_built_after_its_settings_changed_is_another_model():
+    settings = load_config("configs/global_s1.py:smoke").model
+    first = build_model(settings, LABELS)
+    settings.postprocess.center_threshold = 0.5
+    assert first != build_model(settings, LABELS)  # Or it would run the first one's program.

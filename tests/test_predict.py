@@ -1,16 +1,21 @@
 import csv
 import json
+import signal
+import subprocess
+import sys
+import time
 
 import numpy as np
 import pytest
 from fixtures import street_frame
 from helpers import LABELS, png, randomized, row, same_maps, snapshot, write_tree
 from PIL import Image
-from test_video import write_video
+from test_video import write_timed_video, write_video
 
 import vps_jax
 from vps_jax.io.results import ResultWriter
 from vps_jax.model_files import load_model, save_model
+from vps_jax.ops.frames import scaled_size
 from vps_jax.predict import detect
 
 
@@ -27,7 +32,7 @@ def model(smoke_run, tmp_path_factory):
 
 
 def frames_of(size, count=3):
-    return [street_frame(0, time, size)[0] for time in range(count)]
+    return [street_frame(0, moment, size)[0] for moment in range(count)]
 
 
 def test_predict_writes_what_the_api_streams(model, cli, tmp_path):
@@ -76,6 +81,39 @@ def test_a_stream_compiles_once_and_starts_afresh(model):
     detect.clear_cache()
     first, second = (list(predictor.stream(frames)) for _ in range(2))
     assert detect._cache_size() == 1 and same_maps(first[-1][1], second[-1][1])
+
+
+def test_frames_of_every_size_share_a_few_shapes(model):
+    predictor = vps_jax.load(model, size=1024)
+    sizes = np.random.default_rng(0).integers(1, 8193, (2000, 2)).tolist()
+    extents = [scaled_size(size, 1024) for size in sizes]
+    shapes = list(map(predictor.padded_size, extents))
+    assert len(set(shapes)) == 19 and (np.array(shapes) >= extents).all()
+    usual = map(predictor.padded_size, [(1024, 2048), (1820, 1024), (1024, 1365)])
+    assert list(usual) == [(1024, 2048), (1824, 1024), (1024, 1376)]
+
+
+def test_the_overlay_keeps_a_variable_rate(model, cli, tmp_path):
+    video = write_timed_video(tmp_path / "in.mp4", frames_of((64, 128), 4), [0, 40, 540, 560])
+    cli("predict", f"--model={model}", f"--input={video}", f"--output={tmp_path}/out")
+    gaps = [seconds for _, seconds in vps_jax.read_video(tmp_path / "out/overlay.mp4").timed()]
+    assert gaps[1:] == pytest.approx([0.04, 0.5, 0.02])
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_leaves_valid_files(stop, model, tmp_path):
+    video, out = write_video(tmp_path / "in.mp4", frames_of((64, 128)) * 1000), tmp_path / "out"
+    words = ("predict", f"--model={model}", f"--input={video}", f"--output={out}")
+    job = subprocess.Popen([sys.executable, "-m", "vps_jax.main", *words], stderr=subprocess.PIPE)
+    while job.poll() is None and not (out / "panoptic/000005.png").exists():
+        time.sleep(0.01)
+    job.send_signal(stop)
+    assert b"Traceback" not in job.communicate(timeout=60)[1] and job.returncode == 130
+    count = len(json.loads((out / "panoptic.json").read_text())["annotations"])
+    assert 5 < count == len([*out.glob("panoptic/*")]) < 3000
+    assert len(list(vps_jax.read_video(out / "overlay.mp4"))) == count
+    with (out / "tracks.csv").open() as file:
+        assert int([*csv.DictReader(file)][-1]["frame"]) == count - 1
 
 
 def test_logits_and_flow_on_request(model):

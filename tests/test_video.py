@@ -1,9 +1,11 @@
+from fractions import Fraction
+
 import av
 import numpy as np
 import pytest
-from helpers import png, write_tree
+from helpers import png, row, write_tree
 
-from vps_jax import UserError, read_video
+from vps_jax import UserError, read_video, track
 
 
 def write_video(path, frames, codec="libx264", pixels="yuv420p", rotation=0, **options):
@@ -68,6 +70,30 @@ def test_damage_is_an_error(kind, tmp_path):
     path.write_bytes({"holed": holed, "text": b"hello", "empty": b""}.get(kind, content[:half]))
     with pytest.raises(UserError, match=path.name):
         list(read_video(path))
+
+
+def write_timed_video(path, frames, milliseconds):
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", 30)
+        stream.cctx.height, stream.cctx.width = frames[0].shape[:2]
+        stream.cctx.time_base = Fraction(1, 1000)
+        for pixels, time in zip(frames, milliseconds):
+            frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
+            frame.pts, frame.time_base = time, Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+@pytest.mark.parametrize("name", ["screen.mp4", "screen.mkv"])
+def test_a_variable_rate_gives_each_frame_once_with_its_time(name, tmp_path):
+    times = [0, 33, 66, 5066, 5100, 5110]
+    video = read_video(write_timed_video(tmp_path / name, [bright_corner(32, 48)] * 6, times))
+    assert [seconds for _, seconds in video.timed()][1:] == pytest.approx(np.diff(times) / 1000)
+    # A pause of five seconds outlasts the tracker's patience with a hidden object.
+    results = [row("c1 c1 R R" if index != 3 else "R R R R") for index in range(6)]
+    for rate, tracks in (None, 2), (30, 1):
+        assert max(x.track_ids.max() for x in track(results, video, rate=rate)) == tracks
 
 
 def test_metadata_in_another_encoding(tmp_path):

@@ -34,7 +34,6 @@ _MAY_BE_ZERO = (
     "_area",
     "radii",
     "paste",
-    "class_balance",
     "_decay",
     "final_rate",
     "gradient_norm",

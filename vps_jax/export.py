@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from vps_jax.models.variables import as_variables
 from vps_jax.ops.frames import PADDING_COLOR
-from vps_jax.predict import Predictor, detect, memory_shapes, padded_size
+from vps_jax.predict import Predictor, detect, memory_shapes
 from vps_jax.structures import Array, Size
 from vps_jax.tracking import TRACKERS
 
@@ -19,7 +19,7 @@ def export(predictor: Predictor, size: Size, platforms: Sequence[str] | None = N
     A frame is [*size, 3] uint8. A video's first state is all zeros.
     """
     model, saved, tracker = predictor.model, predictor.saved, TRACKERS[predictor.tracker]
-    variables, padded = as_variables(saved.weights), padded_size(size)
+    variables, padded = as_variables(saved.weights), predictor.padded_size(size)
 
     def find(memory: Any, started: Array, frame: Array) -> Any:
         canvas = jnp.broadcast_to(jnp.uint8(PADDING_COLOR), (*padded, 3))

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 import traceback
@@ -65,6 +66,8 @@ def _leave_job() -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A table mustn't fail on a narrow encoding.
+        sys.stdout.reconfigure(errors="replace")
     args = parse(sys.argv[1:] if argv is None else argv)
     process.keep_compilations()
     process.keep_freed_memory()

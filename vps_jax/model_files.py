@@ -13,7 +13,8 @@ from ml_collections import ConfigDict
 
 from vps_jax import config_files
 from vps_jax.errors import UserError
-from vps_jax.io.files import PathLike, any_path, is_remote, write_atomically
+from vps_jax.io.files import File, PathLike, any_path, is_remote, write_atomically
+from vps_jax.io.json_files import json_fields
 from vps_jax.models.variables import Weights
 from vps_jax.structures import LabelSpace
 
@@ -68,9 +69,9 @@ def load_model(folder: PathLike) -> SavedModel:
                 weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except safetensors.SafetensorError as error:
         raise UserError(f"{path}: not a whole safetensors file ({error}).") from None
-    fields = json.loads(header)
-    if fields.pop("format_version") > FORMAT_VERSION:
-        raise UserError(f"{path} was saved by a newer vps_jax. Upgrade to open it.")
-    fields["labels"] = LabelSpace.from_json(fields["labels"])
-    fields["settings"] = config_files.from_json(json.dumps(fields["settings"]))
-    return SavedModel(weights=weights, **fields)
+    with json_fields(File(str(path), header.encode)) as fields:
+        if fields.pop("format_version") > FORMAT_VERSION:
+            raise UserError("saved by a newer vps_jax. Upgrade to open it.")
+        fields["labels"] = LabelSpace.from_json(fields["labels"])
+        fields["settings"] = config_files.from_json(json.dumps(fields["settings"]))
+        return SavedModel(weights=weights, **fields)

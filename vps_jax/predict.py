@@ -1,6 +1,7 @@
 """The streaming predictor, which `predict`, `evaluate` and the Python API all run."""
 
 import functools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from vps_jax.errors import UserError, choose
+from vps_jax.io.clock import Pairs, with_seconds
 from vps_jax.io.files import PathLike
 from vps_jax.io.images import MAX_SIDE, check_frame_size
 from vps_jax.model_files import SavedModel
@@ -17,11 +19,14 @@ from vps_jax.models import build_model
 from vps_jax.models.base import SIZE_MULTIPLE, Model
 from vps_jax.models.variables import as_variables
 from vps_jax.ops.cameras import Calibration
-from vps_jax.ops.frames import pad_image, resize_image, resize_slots, scaled_size
-from vps_jax.structures import DEFAULT_RATE, OUTPUT_STRIDE, Detection, Panoptic, Size
+from vps_jax.ops.frames import MAX_ASPECT, pad_image, resize_image, resize_slots, scaled_size
+from vps_jax.structures import OUTPUT_STRIDE, Detection, Panoptic, Size
 from vps_jax.tracking import TRACKERS, Tracker, Tracking
 from vps_jax.tracking.cameras import Stitcher
 from vps_jax.weights.initial import open_model
+
+# Of pictures as cameras and data sets have them, so that most frames need little padding.
+_ASPECTS = (1, 5 / 4, 4 / 3, 3 / 2, 16 / 9, 2, 2.4, 3, 10 / 3, MAX_ASPECT)
 
 
 class Result(NamedTuple):
@@ -38,7 +43,7 @@ def detect(model: Model, fill_void: bool, variables: Any, *inputs: Any) -> tuple
     return model.apply(variables, *inputs, fill_void, method="step")  # type: ignore[return-value]
 
 
-@functools.lru_cache(maxsize=16)
+@functools.lru_cache(maxsize=32)
 def memory_shapes(model: Model, size: Size) -> Any:
     """For frames padded to `size`."""
 
@@ -91,7 +96,7 @@ class Predictor:
     ) -> Iterator[tuple[np.ndarray, Panoptic]]:
         """For each [H, W, 3] uint8 RGB frame, that frame and its result at the same size.
 
-        `rate` is in frames a second. A video from `read_video` knows its own.
+        `rate` is in frames a second. A video from `read_video` knows each frame's time.
         """
         for result in self.results(frames, rate=rate):
             yield result.frame, result.tracked[self.tracker]
@@ -114,18 +119,18 @@ class Predictor:
             yield [(result.frame, view) for result, view in zip(results, views)]
 
     def rig_results(
-        self, moments: Iterable[Sequence[np.ndarray]], **options: Any
+        self, moments: Iterable[Sequence[np.ndarray]], rate: float | None = None, **options: Any
     ) -> Iterator[list[Result]]:
         """`results` for each camera, with ids of its own."""
-        inbox: list[np.ndarray] = []
+        inbox: list[tuple[np.ndarray, float]] = []
         streams: list[Iterator[Result]] = []
-        for frames in moments:
-            streams = streams or [self.results(_taking(inbox), **options) for _ in frames]
+        for frames, seconds in with_seconds(moments, rate):
+            streams = streams or [self.results(Pairs(_taking(inbox)), **options) for _ in frames]
             if len(frames) != len(streams):
                 raise UserError(
                     f"a moment has {len(frames)} frames, and the first had {len(streams)}."
                 )
-            inbox[:] = frames
+            inbox[:] = [(frame, seconds) for frame in frames]
             yield [next(stream) for stream in streams]
 
     def results(
@@ -142,11 +147,10 @@ class Predictor:
             for name in trackers or [self.tracker]
         }
         last_size = None
-        seconds = np.float32(1 / (rate or getattr(frames, "rate", DEFAULT_RATE)))
-        for frame in frames:
+        for frame, seconds in with_seconds(frames, rate):
             size = _frame_size(frame)
             extent = scaled_size(size, self.size, self.saved.stretch)
-            padded = padded_size(extent)
+            padded = self.padded_size(extent)
             started = size == last_size
             if not started:
                 memory = jax.tree.map(self._zeros, memory_shapes(self.model, padded))
@@ -160,7 +164,7 @@ class Predictor:
             memory, found = detect(
                 self.model, self.saved.fill_void, self._variables, memory, *inputs
             )
-            found = found._replace(image=inputs[1], seconds=seconds)
+            found = found._replace(image=inputs[1], seconds=np.float32(seconds))
             tracked = {name: tracking.step(found, size) for name, tracking in chosen.items()}
             for name, panoptic in jax.device_get(tracked).items():
                 slots = resize_slots(panoptic.slots[: extent[0], : extent[1]], size)
@@ -172,6 +176,16 @@ class Predictor:
                 _at_frame_size(found.logits if logits else None, extent, size),
                 None if field is None else field * np.divide(size, extent, dtype=np.float32),
             )
+
+    def padded_size(self, extent: Size) -> Size:
+        """The first of a few shapes that holds a scaled frame, as each shape is compiled apart."""
+        longest = next(
+            ratio * self.size for ratio in _ASPECTS if ratio * self.size > max(extent) - 0.5
+        )
+        short, long = (
+            SIZE_MULTIPLE * math.ceil(side / SIZE_MULTIPLE) for side in (self.size, round(longest))
+        )
+        return (short, long) if extent[0] <= extent[1] else (long, short)
 
     def on(self, device: Any) -> "Predictor":
         """The same predictor on another device."""
@@ -196,13 +210,9 @@ def load(
     return Predictor(open_model(model, things), tracker, size)
 
 
-def _taking(inbox: list[np.ndarray]) -> Iterator[np.ndarray]:
+def _taking(inbox: list[Any]) -> Iterator[Any]:
     while True:
         yield inbox.pop(0)
-
-
-def padded_size(size: Size) -> Size:
-    return size[0] + -size[0] % SIZE_MULTIPLE, size[1] + -size[1] % SIZE_MULTIPLE
 
 
 def _frame_size(frame: np.ndarray) -> Size:

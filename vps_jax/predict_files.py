@@ -1,5 +1,6 @@
 """The `predict` command: videos in; label maps, tracks and an overlay video out."""
 
+import collections
 import contextlib
 import itertools
 import pathlib
@@ -10,6 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from vps_jax.errors import UserError
+from vps_jax.io.clock import Pairs
 from vps_jax.io.results import ResultWriter
 from vps_jax.io.video import Video, VideoWriter
 from vps_jax.ops.cameras import Calibration
@@ -20,13 +22,13 @@ from vps_jax.structures import Panoptic
 from vps_jax.visualize import overlay
 
 
-def _moments(videos: Sequence[Video]) -> Iterator[tuple[np.ndarray, ...]]:
-    """A frame of each video at a time."""
-    for frames in itertools.zip_longest(*videos):
-        for video, frame in zip(videos, frames):
-            if frame is None:
+def _moments(videos: Sequence[Video]) -> Iterator[tuple[list[np.ndarray], float]]:
+    """A frame of each video at a time, with the first one's seconds since its last."""
+    for items in itertools.zip_longest(*(video.timed() for video in videos)):
+        for video, item in zip(videos, items):
+            if item is None:
                 raise UserError(f"{video.path} ends before the other videos do.")
-        yield frames
+        yield [frame for frame, _ in items], items[0][1]
 
 
 def check_synchronised(videos: Sequence[Video]) -> None:
@@ -54,8 +56,14 @@ def predict_videos(
 
     Whatever ends the run, the files are valid for the frames that were done.
     """
-    rate = videos[0].rate
-    stream = predictor.stream_rig(read_ahead(_moments(videos)), rig, stitching, float(rate))
+    gaps: collections.deque[float] = collections.deque()  # Of the moments that aren't drawn yet.
+
+    def moments() -> Iterator[tuple[list[np.ndarray], float]]:
+        for frames, seconds in read_ahead(_moments(videos)):
+            gaps.append(seconds)
+            yield frames, seconds
+
+    stream = predictor.stream_rig(Pairs(moments()), rig, stitching)
     first = next(stream)  # Input that fails at once leaves no output behind.
     folders = [output / f"camera{i}" for i in range(len(videos))] if videos[1:] else [output]
 
@@ -64,7 +72,9 @@ def predict_videos(
             writer.write(panoptic, video.files[writer.count].name if video.files else None)
 
     def write_picture(views: list[tuple[np.ndarray, Panoptic]]) -> None:
-        movie.write(panorama([overlay(*view, predictor.labels) for view in views], rig))
+        movie.write(
+            panorama([overlay(*view, predictor.labels) for view in views], rig), gaps.popleft()
+        )
 
     with contextlib.ExitStack() as files:
         writers = [
@@ -73,7 +83,9 @@ def predict_videos(
             )
             for folder in folders
         ]
-        movie = files.enter_context(contextlib.closing(VideoWriter(output / "overlay.mp4", rate)))
+        movie = files.enter_context(
+            contextlib.closing(VideoWriter(output / "overlay.mp4", videos[0].rate))
+        )
         writing: list[Future[None]] = []
         try:
             with ThreadPoolExecutor(2) as pool:

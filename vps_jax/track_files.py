@@ -66,10 +66,10 @@ def _encode(predictions: Predictions, key: Key, panoptic: Panoptic) -> bytes:
     return label_files.encode_step(panoptic)
 
 
-def _rate(dataset: Dataset, keys: list[Key], frames: object) -> float:
-    """Frames a second. Cityscapes' names end in the frame's number, and may skip some."""
+def _rate(dataset: Dataset, keys: list[Key], frames: object) -> float | None:
+    """Frames a second, or None for a video. Cityscapes' frame numbers may skip some."""
     if isinstance(frames, Video) and not frames.files:
-        return float(frames.rate)
+        return None
     numbers = [name.rpartition("_")[2] for _, name in keys[:2]]
     if dataset.clip_in_name and keys[1:] and all(map(str.isdecimal, numbers)):
         return dataset.rate * dataset.spacing / max(1, int(numbers[1]) - int(numbers[0]))
@@ -101,7 +101,10 @@ def track_files(
             video = videos.get(name)
             with about(name):
                 results = track(
-                    thread_map(read, keys), video, tracker, rate or _rate(dataset, keys, video)
+                    thread_map(read, keys),
+                    video,
+                    tracker,
+                    _rate(dataset, keys, video) if rate is None else rate,
                 )
                 yield from zip(keys, results, strict=True)
 

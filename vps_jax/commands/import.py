@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from vps_jax.commands import flags
+from vps_jax.errors import UserError
 from vps_jax.io.files import check_unused
 
 
@@ -25,7 +26,13 @@ def run(args: Namespace) -> None:
     from vps_jax.weights import deeplab2, hugging_face
 
     if hugging_face.is_checkpoint(args.source):
+        if args.dataset or args.output_stride:
+            raise UserError(
+                f"--dataset and --output_stride are for DeepLab2, unlike {args.source}."
+            )
         model = hugging_face.load_checkpoint(args.source, args.things)
+    elif args.things:
+        raise UserError(f"--things is for a Mask2Former checkpoint, and {args.source} isn't one.")
     else:
         model = deeplab2.load_checkpoint(args.source, args.dataset, args.output_stride)
     save_model(output, model)

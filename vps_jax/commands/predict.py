@@ -1,5 +1,6 @@
 """Segment and track a video, or those of several cameras."""
 
+import signal
 from argparse import ArgumentParser, Namespace
 
 from vps_jax.commands import flags
@@ -38,6 +39,7 @@ def run(args: Namespace) -> None:
     predictor = load(args.model, args.tracker, args.size, args.things)
     if (step := predictor.saved.frame_step) > 1:
         print(f"The model was trained on frames {step} apart, and gets every frame here.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the files are closed.
     count = predict_videos(predictor, videos, output, args.format, rig, args.stitching)
     labels = "a folder for each camera" if videos[1:] else "panoptic/, panoptic.json, tracks.csv"
     print(f"Wrote {count} frames to {output}: {labels}, overlay.mp4")

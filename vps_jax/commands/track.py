@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, Namespace
 
 from vps_jax.commands import flags
-from vps_jax.errors import UserError
 from vps_jax.io.files import check_unused
 
 
@@ -17,8 +16,6 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     output = check_unused(args.output)
-    if args.rate is not None and not 0.01 <= args.rate <= 10_000:
-        raise UserError(f"--rate must be from 0.01 to 10,000, not {args.rate}.")
     from vps_jax.datasets import get_dataset
     from vps_jax.datasets.base import Source, Split
     from vps_jax.datasets.predictions import read_predictions

@@ -51,8 +51,9 @@ def _panoptic_deeplab(family: str) -> ConfigDict:
             "small_instance_area": 4096,
             "sigma": 8,
             "center_weight": 200.0,
+            "peak_weight": 0.0,  # The heatmap's error weighs this much more at a centre.
             "offset_weight": 0.01,
-            "class_balance": 0.0,  # A class weighs 1 / its area in the batch, to this power.
+            "balance": 0.0,  # Classes and objects weigh 1 / their area, to this power.
             "background_weight": 0.0,  # Above 0, void teaches that no object is there.
         },
         "postprocess": {

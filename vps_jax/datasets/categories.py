@@ -4,18 +4,17 @@ import collections
 from typing import Any
 
 from vps_jax.errors import UserError
-from vps_jax.io.files import File, json_fields
+from vps_jax.io.files import File
+from vps_jax.io.json_files import flag, json_fields, whole_number
 from vps_jax.structures import LabelSpace
 from vps_jax.visualize import track_color
-
-_FLAGS = {"1": True, "true": True, "0": False, "false": False}
 
 
 def read_categories(file: File, ids_are_positions: bool = True) -> LabelSpace:
     """From a list of {name, isthing, id, color}, or an object with that as its `categories`."""
     with json_fields(file) as content:
         entries = content["categories"] if isinstance(content, dict) else content
-        by_id = {_integer(entry.get("id", index)): entry for index, entry in enumerate(entries)}
+        by_id = {whole_number(entry.get("id", index)): entry for index, entry in enumerate(entries)}
         ids = sorted(by_id)
         if len(ids) != len(entries):
             raise UserError("two classes have the same id.")
@@ -29,27 +28,14 @@ def read_categories(file: File, ids_are_positions: bool = True) -> LabelSpace:
                 raise UserError(f"each class needs a name of its own, unlike {name!r}.")
         return LabelSpace(
             names,
-            tuple(_flag(entry["isthing"]) for entry in entries),
+            tuple(flag(entry["isthing"], "isthing") for entry in entries),
             tuple(_color(entry.get("color") or track_color(i)) for i, entry in enumerate(entries)),
             () if in_order else tuple(ids),
         )
 
 
-def _integer(value: Any) -> int:
-    if not str(value).strip().removesuffix(".0").isdecimal():
-        raise UserError(f"{value!r} should be a whole number.")
-    return int(float(value))
-
-
-def _flag(value: Any) -> bool:
-    text = str(value).strip().lower().removesuffix(".0")
-    if text not in _FLAGS:
-        raise UserError(f"isthing is true or false, not {value!r}.")
-    return _FLAGS[text]
-
-
 def _color(value: Any) -> tuple[int, int, int]:
-    if isinstance(value, str) or len(value) != 3 or max(map(_integer, value)) > 255:
+    if isinstance(value, str) or len(value) != 3 or max(map(whole_number, value)) > 255:
         raise UserError(f"a color is [red, green, blue], each 0 to 255, not {value!r}.")
-    red, green, blue = map(_integer, value)
+    red, green, blue = map(whole_number, value)
     return red, green, blue

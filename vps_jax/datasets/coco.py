@@ -5,7 +5,7 @@ import posixpath
 from vps_jax.datasets.base import Dataset, Frame, Sequence, Source, labelled_frame
 from vps_jax.datasets.categories import read_categories
 from vps_jax.errors import UserError, name_some
-from vps_jax.io.files import json_fields
+from vps_jax.io.json_files import json_fields
 from vps_jax.io.label_files import decode_true_rgb_ids
 from vps_jax.metrics.scorer import Protocol
 from vps_jax.structures import VOID, LabelSpace

@@ -4,6 +4,7 @@ import collections
 import functools
 import io
 import itertools
+import tokenize
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -13,9 +14,10 @@ from vps_jax.datasets.base import Dataset, Split
 from vps_jax.datasets.pairing import Key, Pairing, keys_of_files
 from vps_jax.datasets.vip_pairs import Reader, stitch
 from vps_jax.datasets.waymo.submission import read_submission
-from vps_jax.errors import UserError, about, choose, name_some
-from vps_jax.io.files import File, FileTree, json_fields, parse_json
+from vps_jax.errors import UserError, choose, name_some
+from vps_jax.io.files import File, FileTree
 from vps_jax.io.images import check_frame_size, decode_colors
+from vps_jax.io.json_files import json_fields, parse_json, whole_number
 from vps_jax.io.label_files import decode_rgb_ids, unpack_step
 from vps_jax.structures import VOID, LabelSpace, Panoptic
 
@@ -51,7 +53,7 @@ def _decode_png(content: bytes) -> Panoptic:
 def _decode_array(content: bytes) -> Panoptic:
     try:
         array = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
-    except (ValueError, MemoryError) as error:
+    except (ValueError, MemoryError, SyntaxError, TypeError, tokenize.TokenError) as error:
         raise UserError(f"not a whole .npy array of numbers ({error}).") from None
     if array.ndim != 3 or array.shape[2] not in (2, 3) or array.dtype.kind not in "iu":
         raise UserError(f"{array.dtype} {array.shape}, where H×W×3 integers are expected.")
@@ -188,7 +190,10 @@ def _read_listed(
             raise UserError(f"two annotations for {name_some(repeated, 3)}.")
         entries = frames.pair(named, "annotation")
         segments = {key: entry["segments_info"] for key, entry in entries.items()}
-        used = ((key[1], {s["category_id"] for s in info}) for key, info in segments.items())
+        used = (
+            (key[1], {whole_number(s["category_id"]) for s in info})
+            for key, info in segments.items()
+        )
         ids = _pick_numbering(numberings, used, name)
     readers: dict[Key, Reader] = {
         key: functools.partial(file.decode, decode_rgb_ids, segments[key], numberings[ids])
@@ -204,10 +209,10 @@ def _listing(tree: FileTree) -> tuple[File, dict[str, Any]] | None:
     for file in tree.find(r"([^/]+)\.json").values():
         content = file.decode(parse_json)
         if isinstance(content, dict) and content.get("annotations"):
-            with about(file.path):
-                if not isinstance(first := next(iter(content["annotations"])), dict):
-                    raise UserError("`annotations` must be a list of objects.")
-            listings.append((file, first))
+            entries = content["annotations"]
+            if not isinstance(entries, list) or not isinstance(entries[0], dict):
+                raise UserError(f"{file.path}: `annotations` must be a list of objects.")
+            listings.append((file, entries[0]))
     if len(listings) > 1:
         raise UserError(f"keep just one of {name_some([file.path for file, _ in listings])}.")
     return listings[0] if listings else None

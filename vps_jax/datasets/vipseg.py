@@ -10,8 +10,9 @@ from vps_jax.datasets.base import Dataset, Frame, Sequence, Source, labelled_fra
 from vps_jax.datasets.categories import read_categories
 from vps_jax.datasets.step import pair_frames
 from vps_jax.errors import UserError, name_some
-from vps_jax.io.files import File, json_fields
+from vps_jax.io.files import File
 from vps_jax.io.images import decode_image, decode_values
+from vps_jax.io.json_files import json_fields
 from vps_jax.io.label_files import checked, decode_true_rgb_ids
 from vps_jax.metrics.scorer import Protocol
 from vps_jax.structures import VOID, LabelSpace, Panoptic

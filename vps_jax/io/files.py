@@ -1,14 +1,14 @@
 """Finds files in folders and zips alike, and guards what commands write."""
 
-import contextlib
 import dataclasses
 import functools
+import gzip
 import hashlib
 import io
-import json
 import os
 import pathlib
 import re
+import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,9 +19,11 @@ from vps_jax.errors import UserError, about
 T = TypeVar("T")
 PathLike = str | os.PathLike[str]
 
-MAX_MEMBER_BYTES = 2 << 30  # A member, even a zip, is read into memory.
+MAX_MEMBER_BYTES = 2 << 30  # A member is read into memory, and the zips within zips stay there.
+MAX_MEMBERS = 2_000_000  # Of one archive.
 # What zipfile raises for damaged, encrypted or oddly compressed data.
-_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError)
+TAR_ERRORS = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -49,26 +51,6 @@ def _read_bytes(path: PathLike) -> bytes:
     return pathlib.Path(path).read_bytes()
 
 
-def parse_json(content: bytes) -> Any:
-    try:
-        return json.loads(content)
-    except ValueError as error:
-        raise UserError(f"not valid JSON ({error}).") from None
-
-
-@contextlib.contextmanager
-def json_fields(file: File) -> Iterator[Any]:
-    """Gives a JSON file's content. A missing or misshapen field inside is that file's error."""
-    content = file.decode(parse_json)
-    with about(file.path):
-        try:
-            yield content
-        except KeyError as error:
-            raise UserError(f"the field {error} is missing.") from None
-        except (AttributeError, IndexError, TypeError) as error:
-            raise UserError(f"not laid out as this format requires ({error}).") from None
-
-
 def natural_key(name: str) -> list[tuple[int, str]]:
     """Sorts 2.jpg before 10.JPG."""
     return [(int(digits or -1), text) for digits, text in re.findall(r"(\d+)|(\D+)", name.lower())]
@@ -86,6 +68,7 @@ class FileTree:
         self.sources = [os.path.abspath(os.path.expanduser(source)) for source in sources]
         self._files: list[File] = []
         self._stamps: dict[str, int] = {}  # Of the files on disk.
+        self._held = 0  # Bytes of zips in memory.
         for source in self.sources:
             if os.path.isdir(source):
                 self._add_folder(source, ancestors=())
@@ -156,13 +139,18 @@ class FileTree:
             self._files.append(file)
             return
         with about(file.path):
+            self._held += 0 if on_disk else file.size
+            if self._held > MAX_MEMBER_BYTES:
+                raise UserError(f"over {MAX_MEMBER_BYTES >> 30} GiB of zips in zips. Unpack it.")
             try:
                 archive = zipfile.ZipFile(file.path if on_disk else io.BytesIO(file.read()))
             except _ZIP_ERRORS as error:
                 raise UserError(f"not a whole zip ({error}). Did the download finish?") from None
+            if len(archive.infolist()) > MAX_MEMBERS:
+                raise UserError(f"over {MAX_MEMBERS:,} files in one zip. Unpack it first.")
         for member in archive.infolist():
             name = member.filename.replace("\\", "/").removeprefix("./")
-            if not member.is_dir() and not any(map(is_stray, name.split("/"))):
+            if name.rpartition("/")[2] and not any(map(is_stray, name.split("/"))):
                 read = functools.partial(_read_member, archive, member)
                 inner = File(f"{file.path}/{name}", read, member.file_size, member.CRC)
                 self._add(inner, on_disk=False, depth=depth + 1)
@@ -186,6 +174,18 @@ def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
         return archive.read(member)
     except _ZIP_ERRORS as error:
         raise UserError(f"can't be unpacked ({error}). Download the zip again.") from None
+
+
+def tar_members(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+    """Its files, each checked against the limits before it is unpacked."""
+    for count, member in enumerate(archive):
+        if count >= MAX_MEMBERS or member.size > MAX_MEMBER_BYTES:
+            limits = f"{MAX_MEMBERS:,} files, of {MAX_MEMBER_BYTES >> 30} GiB each"
+            raise UserError(f"{member.name} is past an archive's limits: {limits}.")
+        if member.isfile() and not is_stray(member.name.rpartition("/")[2]):
+            yield member
+    while archive.fileobj.read(1 << 20):  # gzip's checksum comes last.
+        pass
 
 
 def split_paths(text: str) -> list[str]:

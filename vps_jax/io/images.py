@@ -25,10 +25,12 @@ def _opened(content: bytes, formats: tuple[str, ...]) -> Iterator[Image.Image]:
     try:
         with Image.open(io.BytesIO(content), formats=formats) as image:
             check_frame_size(image.height, image.width)
+            image.verify()  # Decoding skips a PNG's checksums, and would give other pixels.
+        with Image.open(io.BytesIO(content), formats=formats) as image:
             yield image
     except Image.UnidentifiedImageError:
         raise UserError(f"not a {' or '.join(formats)} image.") from None
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+    except (OSError, SyntaxError, IndexError, Image.DecompressionBombError) as error:
         raise UserError(f"a damaged image ({error}).") from None
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from vps_jax.errors import UserError, name_some
 from vps_jax.io.images import decode_colors, encode_image
+from vps_jax.io.json_files import flag, whole_number
 from vps_jax.structures import VOID, LabelSpace, Panoptic, find_runs
 
 MAX_STEP_ID = 2**16 - 1
@@ -50,12 +51,14 @@ def decode_rgb_ids(
     `class_of` maps category ids to classes.
     """
     table = {0: (VOID, 0)}
+    if not isinstance(segments, list):
+        raise UserError(f"its segments_info must be a list, not {segments!r}.")
     for segment in segments:
         try:
-            segment_id, category = int(segment["id"]), int(segment["category_id"])
-        except (KeyError, TypeError, ValueError):
+            segment_id, category = whole_number(segment["id"]), whole_number(segment["category_id"])
+        except (KeyError, TypeError, UserError):
             raise UserError(
-                f"each segment needs an id and a category_id, unlike {segment}."
+                f"each segment needs whole numbers as id and category_id, unlike {segment}."
             ) from None
         if category not in class_of:
             raise UserError(f"segment {segment_id} has the unknown category_id {category}.")
@@ -81,7 +84,7 @@ def decode_true_rgb_ids(
     """The same for truth, where stuff and segments flagged `iscrowd` have no track id."""
     class_of = {number: i for i, number in enumerate(labels.label_ids or range(len(labels)))}
     panoptic = decode_rgb_ids(content, segments, class_of)
-    crowds = [segment["id"] for segment in segments if segment.get("iscrowd")]
+    crowds = [whole_number(s["id"]) for s in segments if flag(s.get("iscrowd") or 0, "iscrowd")]
     is_object = labels.thing_table[panoptic.classes] & ~np.isin(panoptic.track_ids, crowds)
     return panoptic._replace(track_ids=panoptic.track_ids * is_object)
 

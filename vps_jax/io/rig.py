@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from vps_jax.errors import UserError, about
-from vps_jax.io.files import File, PathLike, json_fields, local_path
+from vps_jax.io.files import File, PathLike, local_path
+from vps_jax.io.json_files import json_fields
 from vps_jax.ops.cameras import Calibration, yaw_rotation
 
 _FIELDS = ("name", "width", "height", "intrinsic", "yaw", "extrinsic")

@@ -1,5 +1,6 @@
 """Streams frames from a video file or a folder, and writes MP4."""
 
+import math
 import pathlib
 import re
 from collections.abc import Iterator
@@ -9,14 +10,17 @@ import av
 import numpy as np
 
 from vps_jax.errors import UserError, about
+from vps_jax.io.clock import Timed, with_seconds
 from vps_jax.io.files import File, PathLike, is_stray, local_path, natural_key
 from vps_jax.io.images import IMAGE_SUFFIX, check_frame_size, decode_image
 from vps_jax.ops.frames import pad_image, resize_image
 from vps_jax.parallel import thread_map
 from vps_jax.structures import DEFAULT_RATE
 
+_TICK = Fraction(1, 90_000)  # Seconds.
 
-class Video:
+
+class Video(Timed):
     """[H, W, 3] uint8 RGB frames, upright, decoded as they are iterated."""
 
     def __init__(self, path: PathLike) -> None:
@@ -39,9 +43,10 @@ class Video:
                     self.rate = Fraction(rate.numerator, rate.denominator)
                 self.length = stream.frames or None
 
-    def __iter__(self) -> Iterator[np.ndarray]:
+    def timed(self) -> Iterator[tuple[np.ndarray, float]]:
         if self.files:
-            yield from thread_map(lambda path: File.at(path).decode(decode_image), self.files)
+            images = thread_map(lambda path: File.at(path).decode(decode_image), self.files)
+            yield from with_seconds(images, None)
         else:
             with about(self.path), self._open() as container:
                 yield from _decode(container, self.rate)
@@ -66,22 +71,27 @@ def _is_image(path: pathlib.Path) -> bool:
     return bool(re.fullmatch(IMAGE_SUFFIX, path.suffix.lower())) and not is_stray(path.name)
 
 
-def _decode(container: av.container.InputContainer, rate: Fraction) -> Iterator[np.ndarray]:
+def _decode(
+    container: av.container.InputContainer, rate: Fraction
+) -> Iterator[tuple[np.ndarray, float]]:
     stream = container.streams.video[0]
     check_frame_size(stream.cctx.height, stream.cctx.width)
     # Otherwise the decoder hides damage by repeating or smearing parts of other frames.
     stream.cctx.options = {"err_detect": "explode"}
-    count, end = 0, 0.0
+    count, last, end = 0, math.inf, 0.0
     try:
         for frame in container.decode(stream):
             if frame.is_corrupt:
-                raise UserError(f"damaged at frame {count}.")
+                raise ValueError("a corrupt frame")
             pixels = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-            yield np.ascontiguousarray(pixels)
-            count += 1
-            end = (frame.time or 0) + (frame.duration * float(frame.time_base or 0) or 1 / rate)
-    except av.FFmpegError as error:
-        raise UserError(f"damaged at frame {count} ({error.strerror}).") from None
+            time = frame.time or 0.0  # A bare stream has no times, and a joined one starts again.
+            yield np.ascontiguousarray(pixels), time - last if time > last else 1 / float(rate)
+            count, last = count + 1, time
+            end = time + (frame.duration * float(frame.time_base or 0) or 1 / rate)
+    except (av.FFmpegError, ValueError) as error:
+        raise UserError(
+            f"damaged at frame {count} ({getattr(error, 'strerror', error)})."
+        ) from None
     if not count:
         raise UserError("holds no frames.")
     stated = _stated_seconds(stream)
@@ -102,20 +112,28 @@ class VideoWriter:
 
     def __init__(self, path: PathLike, rate: Fraction | float = DEFAULT_RATE) -> None:
         self._container = av.open(str(pathlib.Path(path).absolute()), "w", format="mp4")
-        options = {"preset": "veryfast", "crf": "20"}
+        options = {"preset": "superfast", "crf": "20"}
         self._stream = self._container.add_stream(
             "libx264", Fraction(rate).limit_denominator(1001), options
         )
+        self._stream.cctx.time_base = _TICK
         self._size: tuple[int, int] | None = None
+        self._period, self._time = 1 / float(rate), 0.0
 
-    def write(self, picture: np.ndarray) -> None:
+    def write(self, picture: np.ndarray, seconds: float | None = None) -> None:
+        """`seconds` is the time since the last picture, where the rate varies."""
         codec = self._stream.cctx
         if self._size is None:
             self._size = (picture.shape[0], picture.shape[1])
             codec.height, codec.width = (side + side % 2 for side in self._size)
+        else:
+            self._time += max(seconds or self._period, 2 * _TICK)
         canvas = (codec.height, codec.width)
         picture = pad_image(resize_image(picture, self._size), canvas)
-        self._container.mux(self._stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+        frame = av.VideoFrame.from_ndarray(picture, "rgb24")
+        frame.pts, frame.time_base = round(self._time / _TICK), _TICK
+        frame.duration = round(self._period / _TICK)
+        self._container.mux(self._stream.encode(frame))
 
     def close(self) -> None:
         if self._size is not None:

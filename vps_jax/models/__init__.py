@@ -19,4 +19,4 @@ FAMILIES: dict[str, type[Model]] = {
 
 def build_model(settings: ConfigDict, labels: LabelSpace, precision: str = "auto") -> Model:
     family = choose("model family", settings.family, FAMILIES)
-    return family(FrozenConfigDict(settings), labels, sharding.compute_dtype(precision))
+    return family(FrozenConfigDict(settings.to_dict()), labels, sharding.compute_dtype(precision))

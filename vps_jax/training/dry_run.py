@@ -53,7 +53,7 @@ def bytes_per_device(tree: Any) -> int:
 def dry_run(config: ConfigDict) -> None:
     labels = get_dataset(config.data.name).labels(source_of(config))
     model, layout = build_model(config.model, labels, config.precision), make_layout(config)
-    check_model(config, model)
+    check_model(config)
     table = [["", "Parameters, M", "Trained, M", "GFLOP a step", "State, GiB", "Peak, GiB"]]
     for name, stage in active_stages(config).items():
         step, arguments = abstract_step(config, stage, model, layout)

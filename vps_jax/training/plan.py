@@ -8,8 +8,9 @@ from ml_collections import ConfigDict
 
 from vps_jax.datasets import get_dataset, loader, prepared
 from vps_jax.datasets.base import Dataset, Sequence, Source, Split
+from vps_jax.datasets.label_spaces import CITYSCAPES
 from vps_jax.errors import UserError, about, choose
-from vps_jax.models.base import Model
+from vps_jax.models import build_model
 from vps_jax.models.variables import matches, weight_shapes
 from vps_jax.optimizer import DECAYS
 from vps_jax.predict import check_tracker
@@ -55,8 +56,9 @@ def active_stages(config: ConfigDict) -> dict[str, ConfigDict]:
     return stages
 
 
-def check_model(config: ConfigDict, model: Model) -> None:
-    """Finds now what would otherwise stop the run hours later."""
+def check_model(config: ConfigDict) -> None:
+    """Finds now what would otherwise stop the run hours later. Any classes will do for that."""
+    model = build_model(config.model, CITYSCAPES, config.precision)
     check_tracker(config.tracker, model)
     choose("schedule", config.optimizer.schedule, DECAYS)
     shapes = weight_shapes(model)

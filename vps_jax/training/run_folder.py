@@ -9,7 +9,8 @@ from ml_collections import ConfigDict
 
 from vps_jax import config_files
 from vps_jax.errors import UserError, name_some
-from vps_jax.io.files import File, check_empty, is_remote, json_fields, write_atomically
+from vps_jax.io.files import File, check_empty, is_remote, write_atomically
+from vps_jax.io.json_files import json_fields
 from vps_jax.model_files import MODEL_FILE
 
 FORMAT_VERSION = 1

@@ -52,10 +52,10 @@ class Trainer:
         self, config: ConfigDict, workdir: pathlib.Path, resources: contextlib.ExitStack
     ) -> None:
         self.config, self.workdir, self.layout = config, workdir, make_layout(config)
+        check_model(config)
         with hosts.lead_first():
             self.plan = make_plan(config)
         self.model = build_model(config.model, self.plan.labels, config.precision)
-        check_model(config, self.model)
 
         # Weights come first: a run that fails to get them hasn't claimed its folder.
         self.step, self.inherited = 0, list[str]()

@@ -4,7 +4,6 @@ import pathlib
 import re
 import tarfile
 import tempfile
-import zlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -13,8 +12,8 @@ from ml_collections import ConfigDict
 
 from vps_jax.config.deeplab import DEEPLAB2, vip_deeplab, vps_transformer
 from vps_jax.datasets.label_spaces import CITYSCAPES, KITTI_STEP
-from vps_jax.errors import UserError, choose, name_some
-from vps_jax.io.files import is_stray, local_path, natural_key
+from vps_jax.errors import UserError, about, choose, name_some
+from vps_jax.io.files import TAR_ERRORS, is_stray, local_path, natural_key, tar_members
 from vps_jax.model_files import SavedModel
 from vps_jax.models import build_model
 from vps_jax.models.variables import Weights, weight_shapes
@@ -116,10 +115,11 @@ def read_tensors(source: str) -> dict[str, np.ndarray]:
         return _read_prefix(_find_prefix(path, source), source)
     with tempfile.TemporaryDirectory() as folder:
         try:
-            with tarfile.open(path) as archive:
-                wanted = (m for m in archive if re.search(r"\.(index|data-[\d-]+of-\d+)$", m.name))
+            with about(source), tarfile.open(path) as archive:
+                members = tar_members(archive)
+                wanted = (m for m in members if re.search(r"\.(index|data-[\d-]+of-\d+)$", m.name))
                 archive.extractall(folder, wanted, filter="data")
-        except (tarfile.TarError, EOFError, zlib.error):
+        except TAR_ERRORS:
             raise UserError(f"{source}: not a whole .tar.gz. Did the download finish?") from None
         return _read_prefix(_find_prefix(pathlib.Path(folder), source), source)
 

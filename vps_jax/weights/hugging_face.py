@@ -9,7 +9,8 @@ from ml_collections import ConfigDict
 
 from vps_jax.datasets.label_spaces import CITYSCAPES
 from vps_jax.errors import UserError, choose
-from vps_jax.io.files import File, json_fields, local_path
+from vps_jax.io.files import File, local_path
+from vps_jax.io.json_files import json_fields
 from vps_jax.model_files import SavedModel
 from vps_jax.models import build_model
 from vps_jax.models.variables import weight_shapes

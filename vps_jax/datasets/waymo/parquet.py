@@ -35,8 +35,8 @@ _LOCK = threading.Lock()  # So that threads which want the same file read it onc
 
 def _rows(file: File, *columns: str) -> list[tuple[Any, ...]]:
     try:
-        table = pq.ParquetFile(file.path).read(list(columns))
-    except (pa.ArrowException, OSError) as error:
+        table = pq.ParquetFile(file.path, page_checksum_verification=True).read(list(columns))
+    except (pa.ArrowException, OSError, UnicodeError) as error:
         raise UserError(
             f"{file.path}: not a whole Parquet file ({error}). Download it again."
         ) from None
@@ -63,7 +63,10 @@ def _label(file: File, key: tuple[int, int]) -> Any:
         {"local_id": local_id, "global_id": global_id, "is_tracked": is_tracked}
         for local_id, global_id, is_tracked in zip(*(values or () for values in lists))
     ]
-    return MESSAGES["Label"](divisor=divisor, png=png, coverage=coverage, objects=objects)
+    try:
+        return MESSAGES["Label"](divisor=divisor, png=png, coverage=coverage, objects=objects)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"a damaged label ({error}).") from None
 
 
 def read_shots(context: str, files: Mapping[str, File]) -> list[Shot]:

@@ -3,7 +3,6 @@
 import io
 import re
 import tarfile
-import zlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -16,7 +15,8 @@ from vps_jax.datasets.pairing import Key
 from vps_jax.datasets.waymo.labels import CAMERAS, decode_label, encode_label
 from vps_jax.datasets.waymo.messages import MESSAGES
 from vps_jax.errors import UserError, about, name_some
-from vps_jax.io.files import MAX_MEMBER_BYTES, File, is_stray, json_fields, local_path
+from vps_jax.io.files import TAR_ERRORS, File, local_path, tar_members
+from vps_jax.io.json_files import json_fields
 from vps_jax.structures import Panoptic
 
 ARCHIVE = "submission.tar.gz"
@@ -96,11 +96,7 @@ def read_submission(archive: File, keys: list[Key]) -> dict[Key, Callable[[], Pa
     with about(archive.path):
         try:
             with tarfile.open(fileobj=io.BytesIO(archive.read())) as members:
-                for member in members:
-                    if not member.isfile() or is_stray(member.name.rpartition("/")[2]):
-                        continue
-                    if member.size > MAX_MEMBER_BYTES:
-                        raise UserError(f"{member.name} is over {MAX_MEMBER_BYTES >> 30} GiB.")
+                for member in tar_members(members):
                     content = members.extractfile(member).read()  # type: ignore[union-attr]
                     for entry in MESSAGES["Submission"].FromString(content).predictions.frames:
                         key = wanted.get(place := (entry.context, entry.camera, entry.timestamp))
@@ -108,7 +104,7 @@ def read_submission(archive: File, keys: list[Key]) -> dict[Key, Callable[[], Pa
                             fault = "Two predictions" if key else "No labelled frame"
                             raise UserError(f"{fault} for segment, camera and time {place}.")
                         labels[key] = entry.label.SerializeToString()
-        except (tarfile.TarError, EOFError, zlib.error, DecodeError) as error:
+        except (*TAR_ERRORS, DecodeError) as error:
             raise UserError(f"not a whole Waymo submission ({error}).") from None
         if missing := ["/".join(key) for key in keys if key not in labels]:
             raise UserError(f"No prediction for {name_some(missing, 3)}.")

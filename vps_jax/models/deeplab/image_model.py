@@ -15,7 +15,7 @@ from vps_jax.models.deeplab.appearance import slot_embeddings
 from vps_jax.models.deeplab.decoder import Decoder
 from vps_jax.models.deeplab.heads import APPEARANCE_STRIDE, Heads, at_cell_middles
 from vps_jax.models.deeplab.postprocess import Centers, postprocess
-from vps_jax.models.deeplab.targets import Targets, make_targets, with_balanced_classes
+from vps_jax.models.deeplab.targets import Targets, balanced, make_targets
 from vps_jax.nn.backbones import build_backbone
 from vps_jax.nn.layers import center_images, normalize_images
 from vps_jax.structures import OUTPUT_STRIDE, VOID, Array, Clip, Detection
@@ -72,8 +72,8 @@ class PanopticDeepLab(Model):
             small_area=settings.small_instance_area,
         )
         targets = jax.vmap(targets_of_frame)(clip.slots[:, -1], clip.classes, clip.track_ids)
-        if settings.class_balance:
-            targets = with_balanced_classes(targets, settings.class_balance)
+        if settings.balance:
+            targets = balanced(targets, clip.slots[:, -1], settings.balance)
         terms = {}
         if settings.background_weight and len(set(self.labels.is_thing)) == 2:
             background = clip.valid & (targets.semantic == VOID)
@@ -83,7 +83,8 @@ class PanopticDeepLab(Model):
             )
         terms |= {
             "semantic": losses.semantic_loss(heads.logits, targets, settings.top_fraction),
-            "center": settings.center_weight * losses.center_loss(heads.heatmap, targets),
+            "center": settings.center_weight
+            * losses.center_loss(heads.heatmap, targets, settings.peak_weight),
             "offset": settings.offset_weight * losses.offset_loss(heads.offsets, targets),
         }
         return terms, targets

@@ -34,10 +34,12 @@ def background_loss(logits: Array, background: Array, is_thing: Array) -> Array:
     return (jax.nn.softplus(odds) * background).mean()
 
 
-def center_loss(heatmap: Array, targets: Targets) -> Array:
+def center_loss(heatmap: Array, targets: Targets, peak_weight: float = 0) -> Array:
     """Mean squared error of a [B, h, w, 1] heatmap."""
     error = enlarge(heatmap)[:, 0] - targets.heatmap
-    return _weighted_mean(jnp.square(error), targets.heatmap_weight)
+    return _weighted_mean(
+        jnp.square(error) * (1 + peak_weight * targets.heatmap), targets.heatmap_weight
+    )
 
 
 def offset_loss(offsets: Array, targets: Targets) -> Array:

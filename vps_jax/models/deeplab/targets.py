@@ -56,12 +56,23 @@ def make_targets(
     )
 
 
-def with_balanced_classes(targets: Targets, power: float) -> Targets:
-    """A batch's targets, in which rare classes weigh more and the mean pixel weighs the same."""
-    area = jnp.bincount(targets.semantic.ravel(), length=VOID + 1).at[VOID].set(0)
-    weight = (area + 1e-3 * targets.semantic.size) ** -power
-    weight *= area.sum() / jnp.maximum(weight @ area, 1e-9)
-    return targets._replace(semantic_weight=targets.semantic_weight * weight[targets.semantic])
+def _rarity(groups: Array, weights: Array, power: float) -> Array:
+    """Factors with a mean of 1 on the pixels of `weights`: larger in small groups."""
+    area = jnp.bincount(
+        groups.ravel(), (weights > 0).ravel().astype(jnp.float32), length=256 * len(groups)
+    )
+    factors = (area + 1e-3 * groups[0].size) ** -power
+    return (factors * area.sum() / jnp.maximum(factors @ area, 1e-9))[groups]
+
+
+def balanced(targets: Targets, slots: Array, power: float) -> Targets:
+    """A batch's targets for [B, H, W] slots, in which rare classes and small objects weigh more."""
+    classes, objects = targets.semantic_weight, targets.offset_weight
+    in_batch = slots + 256 * jnp.arange(len(slots))[:, None, None]
+    return targets._replace(
+        semantic_weight=classes * _rarity(targets.semantic, classes, power),
+        offset_weight=objects * _rarity(in_batch, objects, power),
+    )
 
 
 def with_earlier_centers(targets: Targets, pair: Array, num_slots: int) -> Targets:
@@ -72,7 +83,7 @@ def with_earlier_centers(targets: Targets, pair: Array, num_slots: int) -> Targe
     area, center_y, center_x = _moments(pair[0], num_slots)
     return targets._replace(
         offsets=_offsets(pair[1], center_y, center_x),
-        offset_weight=targets.offset_weight & (area > 0)[pair[1]],
+        offset_weight=targets.offset_weight * (area > 0)[pair[1]],
     )
 
 
