@@ -4,6 +4,7 @@ import av
 import numpy as np
 import pytest
 from helpers import png, row, write_tree
+from PIL import Image
 
 from vps_jax import UserError, read_video, track
 
@@ -100,3 +101,26 @@ def test_metadata_in_another_encoding(tmp_path):
     path = write_video(tmp_path / "old.mkv", [bright_corner(32, 48)], "ffv1", write_crc32="0")
     path.write_bytes(path.read_bytes().replace(b"Lavf", b"L\xe4vf"))
     assert len(list(read_video(path))) == 1
+
+
+def test_cover_art_is_not_the_video(tmp_path):
+    with av.open(str(tmp_path / "a.mkv"), "w") as container:
+        cover, film = container.add_stream("mjpeg"), container.add_stream("ffv1")
+        cover.cctx.pix_fmt = "yuvj420p"
+        for stream, side in (cover, 16), (film, 32):
+            stream.cctx.height = stream.cctx.width = side
+        for stream in cover, *[film] * 9:
+            pixels = bright_corner(stream.cctx.height, stream.cctx.width)
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+        container.mux(cover.encode() + film.encode())
+    assert [len(frame) for frame in read_video(tmp_path / "a.mkv")] == [32] * 9
+
+
+def test_files_that_only_pass_for_frames(tmp_path):
+    page = Image.new("RGB", (8, 8))
+    page.save(tmp_path / "stack.tif", save_all=True, append_images=[page])
+    Image.new("F", (8, 8), 0.5).save(tmp_path / "float.tif")
+    (tmp_path / "notes.txt").write_text("A line of text.\n" * 500)
+    for name, cause in ("stack.tif", "several"), ("float.tif", "32-bit"), ("notes.txt", "no video"):
+        with pytest.raises(UserError, match=cause):
+            list(read_video(tmp_path / name))

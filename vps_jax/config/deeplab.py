@@ -37,6 +37,7 @@ def _panoptic_deeplab(family: str) -> ConfigDict:
         "single_decoder": False,  # Puts the instance heads on the semantic decoder.
         "decoder": {
             "aspp_width": 256,
+            "rates": (3, 6, 9),  # Of the ASPP, in cells of 32 pixels. They should fit in a crop.
             "dense_aspp": False,
             "pool_norm": False,
             "pool_window": (65_536, 65_536),  # Pixels. No frame is larger, so pooling is global.

@@ -1,5 +1,6 @@
 """Copy-paste: objects from another frame, at new sizes and in a huddle, as far ones are seen."""
 
+import math
 from typing import NamedTuple
 
 import cv2
@@ -9,6 +10,8 @@ from vps_jax.ops.frames import resize_image
 from vps_jax.structures import Panoptic
 
 _SIDES = (1 / 20, 1 / 2.5)  # Of the crop's height: the range of the root of a pasted box's area.
+_SPREAD = (0.2, 1.5)  # Of a huddle, down and across, in those sides.
+_DRIFT = 0.05  # In those sides a frame.
 _MAX_ENLARGEMENT = 1.5
 _MIN_SIDE = 8  # Pixels of the source.
 
@@ -29,6 +32,13 @@ def cut_out(image: np.ndarray, label: Panoptic) -> list[Cutout]:
     return cutouts
 
 
+def _near(side: float, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A cutout's pixels at about that size, mirrored or not."""
+    scale = min(side * rng.uniform(0.75, 1.33) / np.sqrt(pixels[..., 0].size), _MAX_ENLARGEMENT)
+    height, width = (math.ceil(scale * length) for length in pixels.shape[:2])
+    return resize_image(cv2.flip(pixels, 1) if rng.random() < 0.5 else pixels, (height, width))
+
+
 def paste(
     cutouts: list[Cutout],
     images: np.ndarray,
@@ -41,24 +51,14 @@ def paste(
     maps = [label.slots.astype(np.uint16) for label in labels]
     side = len(valid) * np.exp(rng.uniform(*np.log(_SIDES)))
     place = np.array(np.unravel_index(rng.choice(np.flatnonzero(valid)), valid.shape), float)
-    for slot, (pixels, _) in enumerate(cutouts, first_slot):
-        scale = side * rng.uniform(0.75, 1.33) / np.sqrt(pixels[..., 0].size)
-        height, width = np.ceil(min(scale, _MAX_ENLARGEMENT) * np.array(pixels.shape[:2])).astype(
-            int
-        )
-        pixels = resize_image(
-            cv2.flip(pixels, 1) if rng.random() < 0.5 else pixels, (height, width)
-        )
-        corner = place + rng.normal(size=2) * (0.2 * side, 1.5 * side) - (height / 2, width / 2)
-        drift = rng.normal(size=2) * side / 20
+    for slot, cutout in enumerate(cutouts, first_slot):
+        pixels = _near(side, cutout.pixels, rng)
+        corner = place + side * rng.normal(size=2) * _SPREAD - np.divide(pixels.shape[:2], 2)
+        drift = side * rng.normal(size=2) * _DRIFT
         for age in range(len(images)):
             top, left = (corner - age * drift).round()
-            layer = cv2.warpAffine(
-                pixels,
-                np.float32([[1, 0, left], [0, 1, top]]),
-                valid.shape[::-1],
-                flags=cv2.INTER_NEAREST,
-            )
+            shift = np.array([[1, 0, left], [0, 1, top]])
+            layer = cv2.warpAffine(pixels, shift, valid.shape[::-1], flags=cv2.INTER_NEAREST)
             cover = layer[..., 3] * valid / np.float32(255)
             images[-1 - age] = cv2.blendLinear(layer[..., :3], images[-1 - age], cover, 1 - cover)
             if age < len(maps):
@@ -66,9 +66,10 @@ def paste(
 
     taken = np.concatenate([label.track_ids for label in labels])
     ids = np.setdiff1d(np.arange(1, len(taken) + len(cutouts) + 1), taken)[: len(cutouts)]
+    added = np.array([[cutout.category for cutout in cutouts], ids, np.ones_like(ids)])
 
     def extended(label: Panoptic, slots: np.ndarray) -> Panoptic:
-        added = ([cutout.category for cutout in cutouts], ids, np.ones(len(ids)))
+        """Every table is first brought to one length, with slots that cover no pixel."""
         columns = (np.append(np.resize(old, first_slot), new) for old, new in zip(label[1:], added))
         return Panoptic(slots, *columns)
 

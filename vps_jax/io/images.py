@@ -37,6 +37,10 @@ def _opened(content: bytes, formats: tuple[str, ...]) -> Iterator[Image.Image]:
 def decode_image(content: bytes) -> np.ndarray:
     """[H, W, 3] uint8 RGB, upright."""
     with _opened(content, _FORMATS) as image:
+        if image.mode in ("I", "F"):
+            raise UserError("32-bit pixels have no set range. Save the image with 8 or 16 bits.")
+        if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:  # MPO: a JPEG's previews.
+            raise UserError("holds several frames. Save each as a file, or all as a video.")
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith("I;16"):  # Converting would clip these, not scale them.
             return np.repeat((np.asarray(image) >> 8).astype(np.uint8)[..., None], 3, -1)

@@ -1,10 +1,12 @@
 """Streams frames from a video file or a folder, and writes MP4."""
 
+import contextlib
 import math
 import pathlib
 import re
 from collections.abc import Iterator
 from fractions import Fraction
+from typing import cast
 
 import av
 import numpy as np
@@ -18,6 +20,7 @@ from vps_jax.parallel import thread_map
 from vps_jax.structures import DEFAULT_RATE
 
 _TICK = Fraction(1, 90_000)  # Seconds.
+_BT601 = 6
 
 
 class Video(Timed):
@@ -37,8 +40,7 @@ class Video(Timed):
             if not self.files:
                 raise UserError(f"{self.path}: no images in this folder.")
         else:
-            with about(self.path), self._open() as container:
-                stream = container.streams.video[0]
+            with about(self.path), self._open() as stream:
                 if rate := stream.average_rate or stream.guessed_rate:
                     self.rate = Fraction(rate.numerator, rate.denominator)
                 self.length = stream.frames or None
@@ -48,18 +50,25 @@ class Video(Timed):
             images = thread_map(lambda path: File.at(path).decode(decode_image), self.files)
             yield from with_seconds(images, None)
         else:
-            with about(self.path), self._open() as container:
-                yield from _decode(container, self.rate)
+            with about(self.path), self._open() as stream:
+                yield from _decode(stream, self.rate)
 
-    def _open(self) -> av.container.InputContainer:
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[av.VideoStream]:
         try:
             container = av.open(str(self.path.absolute()), "r")
         except av.FFmpegError as error:
             raise UserError(f"not a readable video ({error.strerror}). Is it whole?") from None
-        if not container.streams.video or container.streams.video[0].cctx is None:
-            container.close()
-            raise UserError("holds no video that can be decoded.")
-        return container
+        with container:
+            # The first may be cover art. And FFmpeg would draw a text file as a terminal's screen.
+            stream = container.streams.best("video")
+            if (
+                not isinstance(stream, av.VideoStream)
+                or not stream.cctx
+                or container.format.name == "tty"
+            ):
+                raise UserError("holds no video that can be decoded.")
+            yield stream
 
 
 def read_video(path: PathLike) -> Video:
@@ -71,16 +80,13 @@ def _is_image(path: pathlib.Path) -> bool:
     return bool(re.fullmatch(IMAGE_SUFFIX, path.suffix.lower())) and not is_stray(path.name)
 
 
-def _decode(
-    container: av.container.InputContainer, rate: Fraction
-) -> Iterator[tuple[np.ndarray, float]]:
-    stream = container.streams.video[0]
+def _decode(stream: av.VideoStream, rate: Fraction) -> Iterator[tuple[np.ndarray, float]]:
     check_frame_size(stream.cctx.height, stream.cctx.width)
     # Otherwise the decoder hides damage by repeating or smearing parts of other frames.
     stream.cctx.options = {"err_detect": "explode"}
     count, last, end = 0, math.inf, 0.0
     try:
-        for frame in container.decode(stream):
+        for frame in cast(av.container.InputContainer, stream.container).decode(stream):
             if frame.is_corrupt:
                 raise ValueError("a corrupt frame")
             pixels = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
@@ -117,6 +123,7 @@ class VideoWriter:
             "libx264", Fraction(rate).limit_denominator(1001), options
         )
         self._stream.cctx.time_base = _TICK
+        self._stream.cctx.colorspace = _BT601  # As PyAV converts. Players would guess otherwise.
         self._size: tuple[int, int] | None = None
         self._period, self._time = 1 / float(rate), 0.0
 
@@ -127,7 +134,7 @@ class VideoWriter:
             self._size = (picture.shape[0], picture.shape[1])
             codec.height, codec.width = (side + side % 2 for side in self._size)
         else:
-            self._time += max(seconds or self._period, 2 * _TICK)
+            self._time += max(seconds or self._period, 2 * float(_TICK))
         canvas = (codec.height, codec.width)
         picture = pad_image(resize_image(picture, self._size), canvas)
         frame = av.VideoFrame.from_ndarray(picture, "rgb24")

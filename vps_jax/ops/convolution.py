@@ -4,14 +4,13 @@ That has a quarter of the multiplications, and its gradient is matrix products t
 """
 
 import functools
-from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from vps_jax.ops.windows import window_parts
+from vps_jax.ops.windows import pad_for_windows, window_parts
 from vps_jax.structures import Array
 
 _TILE = 4
@@ -29,7 +28,7 @@ def _powers(count: int) -> np.ndarray:
 
 _OF_INPUT = np.linalg.inv(_powers(_TILE + 2)).T.round(12)
 _OF_KERNEL = np.kron(_powers(3), _powers(3)).astype(np.float32)
-_OF_OUTPUT = _powers(_TILE).T
+_OF_OUTPUT = np.kron(_powers(_TILE), _powers(_TILE)).T.astype(np.float32)
 
 
 def matmul(x: Array, kernel: Array) -> Array:
@@ -61,10 +60,11 @@ def direct_conv(x: Array, kernel: Array, stride: int = 1, dilation: int = 1) -> 
     )
 
 
-def _mix(matrix: np.ndarray, parts: Sequence[Array], axis: int) -> Array:
-    """The rows of `matrix` times `parts`, along a new `axis`."""
-    rows = ([float(c) * part for c, part in zip(row, parts) if c] for row in matrix)
-    return jnp.stack([functools.reduce(jnp.add, terms) for terms in rows], axis)
+def _transform(x: Array, axis: int, new_axis: int) -> Array:
+    """The six values of each window along `axis`, as slices that XLA fuses into one loop."""
+    parts = window_parts(x, axis, _TILE, 1)
+    rows = ([float(c) * part for c, part in zip(row, parts) if c] for row in _OF_INPUT)
+    return jnp.stack([functools.reduce(jnp.add, terms) for terms in rows], new_axis)
 
 
 @functools.partial(jax.jit, static_argnames="dilation")
@@ -73,11 +73,11 @@ def winograd_conv(x: Array, kernel: Array, dilation: int = 1) -> Array:
     batch, height, width, channels = x.shape
     x = jnp.pad(x, ((0, 0), (0, -height % dilation), (0, -width % dilation), (0, 0)))
     x = x.reshape(batch, -1, dilation, x.shape[2] // dilation, dilation, channels)
-    # The barriers keep XLA from working out each first pass again for every use.
-    x = lax.optimization_barrier(_mix(_OF_INPUT, window_parts(x, 1, _TILE, 1), 0))
-    x = _mix(_OF_INPUT, window_parts(x, 4, _TILE, 1), 1)  # [6, 6, B, tiles, d, tiles, d, C]
+    x = pad_for_windows(x, (1, 3), _TILE, 1)
+    # The barrier keeps XLA from working out the first pass again for every use.
+    x = lax.optimization_barrier(_transform(x, 1, 0))
+    x = _transform(x, 4, 1)  # [6, 6, B, tiles, d, tiles, d, C]
     kernels = (_OF_KERNEL @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
-    y = (x.reshape(len(kernels), -1, channels) @ kernels).reshape(*x.shape[:-1], -1)
-    y = lax.optimization_barrier(_mix(_OF_OUTPUT, jnp.unstack(y, axis=1), 5))
-    y = _mix(_OF_OUTPUT, jnp.unstack(y), 2)  # [B, tiles, 4, d, tiles, 4, d, D]
+    y = _OF_OUTPUT @ (x.reshape(len(kernels), -1, channels) @ kernels).reshape(len(kernels), -1)
+    y = jnp.moveaxis(y.reshape(_TILE, _TILE, *x.shape[2:-1], -1), (0, 1), (2, 5))
     return y.reshape(batch, np.prod(y.shape[1:4]), -1, y.shape[-1])[:, :height, :width]

@@ -5,7 +5,7 @@ import functools
 import jax
 import jax.numpy as jnp
 
-from vps_jax.ops.windows import window_parts
+from vps_jax.ops.windows import pad_for_windows, window_parts
 from vps_jax.structures import Array
 
 _TILE = 4
@@ -13,6 +13,7 @@ _TILE = 4
 
 def _tiles(x: Array, margin: int) -> Array:
     """[B, H, W, C] as [B, H/4, W/4, 4 + 2·margin, 4 + 2·margin, C]."""
+    x = pad_for_windows(x, (1, 2), _TILE, margin)
     rows = jnp.stack(window_parts(x, 1, _TILE, margin), 3)
     return jnp.stack(window_parts(rows, 2, _TILE, margin), 4)
 

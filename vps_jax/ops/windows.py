@@ -6,15 +6,18 @@ from jax import lax
 from vps_jax.structures import Array
 
 
-def window_parts(x: Array, axis: int, step: int, margin: int) -> list[Array]:
-    """Cuts `axis` into tiles of `step`, each widened by `margin` on both sides, with zeros outside.
-
-    Part i holds the i-th value of every tile, with the tiles along `axis`.
-    """
-    tiles, length = -(-x.shape[axis] // step), step + 2 * margin
+def pad_for_windows(x: Array, axes: tuple[int, ...], step: int, margin: int) -> Array:
+    """With zeros, so that every tile of `step` along `axes` has `margin` on both sides."""
     padding = [(0, 0)] * x.ndim
-    padding[axis] = (margin, (tiles + (length - 1) // step) * step - margin - x.shape[axis])
-    x = jnp.pad(x, padding).reshape(*x.shape[:axis], -1, step, *x.shape[axis + 1 :])
+    for axis in axes:
+        padding[axis] = (margin, -x.shape[axis] % step + margin + -2 * margin % step)
+    return jnp.pad(x, padding)
+
+
+def window_parts(x: Array, axis: int, step: int, margin: int) -> list[Array]:
+    """Of a padded array: part i holds the i-th value of every window, with those along `axis`."""
+    length, tiles = step + 2 * margin, (x.shape[axis] - 2 * margin) // step
+    x = x.reshape(*x.shape[:axis], -1, step, *x.shape[axis + 1 :])
     return [
         lax.index_in_dim(lax.slice_in_dim(x, tile, tile + tiles, axis=axis), place, axis + 1, False)
         for tile, place in (divmod(i, step) for i in range(length))

@@ -11,7 +11,6 @@ from vps_jax.ops.resize import resize
 from vps_jax.structures import Array, Size
 
 _SKIP_STRIDES = (16, 8, 4)
-_RATES = (3, 6, 9)  # Of the ASPP, in cells at stride 32.
 
 
 def _window_means(x: Array, window: Size) -> Array:
@@ -30,6 +29,7 @@ class ASPP(nn.Module):
 
     width: int
     dropout: float
+    rates: tuple[int, ...]  # In cells at stride 32.
     dilation: int  # Multiplies the rates.
     dense: bool  # Plain 3×3 branches, or separable ones.
     pool_norm: bool  # BatchNorm in the pooled branch, or a bias.
@@ -40,7 +40,7 @@ class ASPP(nn.Module):
         atrous = ConvBN if self.dense else SeparableConv
         branches = [ConvBN(self.width, name="pointwise")(x)] + [
             atrous(self.width, 3, dilation=rate * self.dilation, name=f"rate{rate}")(x)
-            for rate in _RATES
+            for rate in dict.fromkeys(self.rates)
         ]
         pool = (ConvBN if self.pool_norm else Linear)(self.width, name="pool")
         pooled = nn.relu(pool(_window_means(x, self.pool_window)))
@@ -53,6 +53,7 @@ class Decoder(nn.Module):
     """The backbone's four levels, to one float32 map at stride 4 for each head."""
 
     aspp_width: int
+    rates: tuple[int, ...]
     dense_aspp: bool
     pool_norm: bool
     pool_window: Size  # In pixels.
@@ -69,7 +70,14 @@ class Decoder(nn.Module):
     def _fuse(self, features: Sequence[Array]) -> Array:
         stride = self.output_stride
         rows, columns = (max(1, side // stride) + self.align_corners for side in self.pool_window)
-        options = (self.dropout, 32 // stride, self.dense_aspp, self.pool_norm, (rows, columns))
+        options = (
+            self.dropout,
+            self.rates,
+            32 // stride,
+            self.dense_aspp,
+            self.pool_norm,
+            (rows, columns),
+        )
         x = ASPP(self.aspp_width, *options, name="aspp")(features[-1])
         for level, skip in enumerate(features[-2::-1]):
             if _SKIP_STRIDES[level] <= min(self.coarsest_skip, stride // 2):
