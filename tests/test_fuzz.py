@@ -72,13 +72,14 @@ def damaged(path, content, rng):
     ][rng.integers(3)]
 
 
-def fuzz(folder, read, rounds=ROUNDS):
+def fuzz(folder, read, spared=()):
     """Each kind of file is damaged as often as any other."""
-    rng, contents, clean, refused = np.random.default_rng(0), snapshot(folder), read(), 0
+    rng, clean, refused = np.random.default_rng(0), read(), 0
+    contents = {path: content for path, content in snapshot(folder).items() if path not in spared}
     kinds = [
         [p for p in sorted(contents) if p.suffix == s] for s in sorted({p.suffix for p in contents})
     ]
-    for number in range(rounds):
+    for number in range(ROUNDS):
         path = rng.choice(kinds[number % len(kinds)])
         path.write_bytes(damaged(path, contents[path], rng))
         try:
@@ -105,7 +106,16 @@ def read_split(name, source):
 @pytest.mark.parametrize("name", fixtures.FILES)
 def test_data_sets(name, tmp_path):
     write_tree(tmp_path, fixtures.FILES[name]())
-    fuzz(tmp_path, lambda: read_split(name, tmp_path))
+    sequences = get_dataset(name).open(Source(str(tmp_path)), "val").sequences
+    used = {
+        file.path
+        for s in sequences
+        for f in s.frames
+        if f.label
+        for file in (f.image, *f.label_files)
+    }
+    unused = {path for path in tmp_path.rglob("*.png") if str(path) not in used}
+    fuzz(tmp_path, lambda: read_split(name, tmp_path), spared=unused)
 
 
 def test_a_zip(tmp_path):

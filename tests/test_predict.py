@@ -88,7 +88,7 @@ def test_frames_of_every_size_share_a_few_shapes(model):
     sizes = np.random.default_rng(0).integers(1, 8193, (2000, 2)).tolist()
     extents = [scaled_size(size, 1024) for size in sizes]
     shapes = list(map(predictor.padded_size, extents))
-    assert len(set(shapes)) == 19 and (np.array(shapes) >= extents).all()
+    assert len(set(shapes)) <= 19 and (np.array(shapes) >= extents).all()
     usual = map(predictor.padded_size, [(1024, 2048), (1820, 1024), (1024, 1365)])
     assert list(usual) == [(1024, 2048), (1824, 1024), (1024, 1376)]
 

@@ -105,15 +105,15 @@ def test_metadata_in_another_encoding(tmp_path):
 
 def test_cover_art_is_not_the_video(tmp_path):
     with av.open(str(tmp_path / "a.mkv"), "w") as container:
-        cover, film = container.add_stream("mjpeg"), container.add_stream("ffv1")
+        cover, film = container.add_stream("mjpeg"), container.add_stream("libx264")
         cover.cctx.pix_fmt = "yuvj420p"
-        for stream, side in (cover, 16), (film, 32):
+        for stream, side in (cover, 64), (film, 320):
             stream.cctx.height = stream.cctx.width = side
         for stream in cover, *[film] * 9:
             pixels = bright_corner(stream.cctx.height, stream.cctx.width)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
         container.mux(cover.encode() + film.encode())
-    assert [len(frame) for frame in read_video(tmp_path / "a.mkv")] == [32] * 9
+    assert [len(frame) for frame in read_video(tmp_path / "a.mkv")] == [320] * 9
 
 
 def test_files_that_only_pass_for_frames(tmp_path):
