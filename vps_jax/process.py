@@ -1,10 +1,12 @@
 """Settings of the whole process, which commands make and the library leaves alone."""
 
 import ctypes
+import functools
 import os
 import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_GAPS, _GAP_BYTES = 8, 256 << 20
 
 
 def _existing(path: str) -> str:
@@ -20,15 +22,24 @@ def keep_compilations() -> None:
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 
 
+@functools.cache
 def keep_freed_memory() -> None:
     """glibc maps XLA's buffers afresh for each step, and faulting them in takes a quarter of it.
 
     Only its main arena can keep large blocks. Many threads would queue for that one, so large
     machines are left as they are.
     """
-    if platform.libc_ver()[0] == "glibc" and (os.cpu_count() or 1) <= 16:
-        for option, value in (_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1):
-            ctypes.CDLL(None).mallopt(option, value)
+    if platform.libc_ver()[0] != "glibc" or (os.cpu_count() or 1) > 16:
+        return
+    libc = ctypes.CDLL(None)
+    for option, value in (_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1):
+        libc.mallopt(option, value)
+    # A small array placed in XLA's freed buffer would make the next step take a second one. So we
+    # leave gaps that fit such arrays better. Until they are used, they are only addresses.
+    libc.malloc.restype = ctypes.c_size_t
+    blocks = [libc.malloc(size) for size in (_GAP_BYTES, _GAP_BYTES // 16) * _GAPS]
+    for gap in blocks[::2]:
+        libc.free(ctypes.c_void_p(gap))
 
 
 def list_buckets_afresh() -> None:
