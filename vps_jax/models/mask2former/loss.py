@@ -1,11 +1,13 @@
 """Mask2Former's set loss for one clip: Hungarian matching, then losses on sampled points."""
 
+import functools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import lax
+from jax.ad_checkpoint import checkpoint_name
 
 from vps_jax.ops.largest import among_largest
 from vps_jax.ops.overlap import overlap_table
@@ -152,9 +154,14 @@ def clip_loss(
         targets = targets_at(slot, len(pool))
         logits = logits_at(jnp.take_along_axis(vectors, chosen[..., None], 1), rows)
         logits = logits.reshape(-1, *targets.shape)
-        losses = jnp.stack(mask_losses(logits, targets, choose_points(logits, points)))
+        weights = checkpoint_name(choose_points(logits, points), "points")
+        losses = jnp.stack(mask_losses(logits, targets, weights))
         return (losses * present[:, None]).sum((2, 3))
 
+    # Left to itself, JAX would keep a copy of `rows` for each pass.
+    @functools.partial(
+        jax.checkpoint, policy=jax.checkpoint_policies.save_only_these_names("points")
+    )
     def unless_padding(start: Array) -> Array:
         return lax.cond(start < most, mask_sums, lambda _: jnp.zeros((2, len(vectors))), start)
 
