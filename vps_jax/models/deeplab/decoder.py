@@ -53,7 +53,6 @@ class Decoder(nn.Module):
     """The backbone's four levels, to one float32 map at stride 4 for each head."""
 
     aspp_width: int
-    rates: tuple[int, ...]
     dense_aspp: bool
     pool_norm: bool
     pool_window: Size  # In pixels.
@@ -66,6 +65,7 @@ class Decoder(nn.Module):
     kernel_size: int
     output_stride: int  # Of the backbone's last level.
     align_corners: bool
+    rates: tuple[int, ...] = (3, 6, 9)
 
     def _fuse(self, features: Sequence[Array]) -> Array:
         stride = self.output_stride

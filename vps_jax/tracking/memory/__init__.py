@@ -39,6 +39,10 @@ def step(
     known = known._replace(ids=known.ids * ~is_cut)
     seen = objects.measure(detection)
     overlap = objects.mask_overlap(last.slots, len(last.classes), detection)
+    if detection.previous_slots is not None:
+        settings = settings._replace(
+            odds=settings.odds._replace(overlap=settings.odds.shared_overlap)
+        )
 
     known, belief = tracks.weigh(known, seen, overlap, detection.seconds, settings)
     pairs = tracks.match(belief)

@@ -21,6 +21,7 @@ class Odds(NamedTuple):
     place: float = 1.1  # Times the log likelihood.
     shape: float = 0.59
     overlap: float = 1.7  # Times the masks' IoU.
+    shared_overlap: float = 6.0  # In its place, where two clips give masks of the same frame.
     looks: float = 0.5  # Times each cue's evidence.
     lost: float = -1.2
     lost_second: float = -2.1
