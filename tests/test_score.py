@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import png, step_pixels, write_tree
 
-from vps_jax import VOID
+from vps_jax import VOID, Panoptic
 from vps_jax.datasets import get_dataset
 from vps_jax.datasets.base import Source
 from vps_jax.datasets.submissions import SUBMISSIONS
@@ -167,3 +167,15 @@ def test_json_replaces_only_earlier_scores(tmp_path, score):
     assert score(*words) == score(*words)
     (tmp_path / "scores.json").write_text('{"annotations": []}')
     assert "doesn't hold scores" in score(*words, fails=True)
+
+
+def test_a_vpsnet_submission_of_few_classes_is_read_as_train_ids(tmp_path, score):
+    frames, labels = truth_of("cityscapes_vps", tmp_path / "truth")
+    submission = SUBMISSIONS["vpsnet"](tmp_path / "ours", labels, "val")
+    for sequence, frame, label in frames:  # 8 is vegetation, and as a label id sidewalk.
+        submission.write(sequence, frame, Panoptic.from_maps(0 * label.slots + 8, 0 * label.slots))
+    submission.finish()
+    assert (
+        score("cityscapes_vps", tmp_path / "truth", tmp_path / "ours")["format"]
+        == "vpsnet:train_ids"
+    )

@@ -85,7 +85,7 @@ def _pick_numbering(
                 f"{origin}: classes {sorted(numbers)} are neither train ids nor label ids."
             )
         numberings = fitting
-    if len(numberings) > 1:
+    if len(numberings) > 1 and format_name != "vpsnet":  # Whose own scorer reads train ids.
         raise UserError(
             "the classes could be train ids or label ids. Say which, with "
             f"--format={format_name}:train_ids or --format={format_name}:label_ids."
