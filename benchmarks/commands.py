@@ -53,7 +53,7 @@ def predict_cli() -> dict[str, Any]:
 
     Start-up is the same for any length, so it is taken out by the difference of two.
     """
-    lengths, size, saved = (4, 44), (1080, 1920), random_model(vps_transformer(), 1024)
+    lengths, size, saved = (4, 24), (1080, 1920), random_model(vps_transformer(), 1024)
     with tempfile.TemporaryDirectory() as scratch:
         save_model(folder := pathlib.Path(scratch), saved)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{scratch}/compiled"
@@ -64,7 +64,7 @@ def predict_cli() -> dict[str, Any]:
     stream = Predictor(saved).stream(_frames(size))
     return {
         "ours": (long - short) / (lengths[1] - lengths[0]),
-        "peer": median_seconds(lambda: next(stream), rounds=22)[0],
+        "peer": median_seconds(lambda: next(stream), rounds=11)[0],
         "four_frames_first_time": first,
         "four_frames_again": short,
         "peak_mib": peak,

@@ -46,7 +46,7 @@ _MASK2FORMER_DEMO = {
     "model.backbone": "resnet10_thin",
     "model.pixel_decoder": {"width": 32, "layers": 1, "heads": 2, "hidden": 64},
     "model.query_decoder": {"queries": 24, "layers": 3, "heads": 4, "hidden": 128},
-    "model.loss.points": 768,
+    "model.loss.points": 384,
     "model.loss.max_tubes": 16,
     "model.loss.max_gap": 2,
     "stages.train.steps": 7000,

@@ -142,13 +142,10 @@ def mlp(x: Array, hidden: int, activation: Callable[[Array], Array] = _gelu) -> 
 def attend(query: Array, key: Array, value: Array, heads: int, bias: Array | None = None) -> Array:
     """From [..., N, d] to [..., M, d]. `bias` is added to the float32 [..., heads, N, M] logits."""
     q, k, v = (x.reshape(*x.shape[:-1], heads, -1).swapaxes(-2, -3) for x in (query, key, value))
-    logits = jnp.einsum(
-        "...nc,...mc->...nm", q * q.shape[-1] ** -0.5, k, preferred_element_type=jnp.float32
-    )
+    # As an einsum, this joins the softmax in a CPU loop that is ten times slower.
+    logits = jnp.matmul(q * q.shape[-1] ** -0.5, k.mT, preferred_element_type=jnp.float32)
     logits = logits if bias is None else logits + bias
-    # Without the barrier, the CPU fuses the maximum into a loop that is ten times slower.
-    top = lax.optimization_barrier(lax.stop_gradient(logits).max(-1, keepdims=True))
-    weights = jnp.exp(logits - top)
+    weights = jnp.exp(logits - lax.stop_gradient(logits).max(-1, keepdims=True))
     mixed = weights.astype(v.dtype) @ v / weights.sum(-1, keepdims=True)
     return mixed.astype(v.dtype).swapaxes(-2, -3).reshape(query.shape)
 
