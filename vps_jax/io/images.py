@@ -28,9 +28,11 @@ def _opened(content: bytes, formats: tuple[str, ...]) -> Iterator[Image.Image]:
             image.verify()  # Decoding skips a PNG's checksums, and would give other pixels.
         with Image.open(io.BytesIO(content), formats=formats) as image:
             yield image
+    except UserError:
+        raise
     except Image.UnidentifiedImageError:
         raise UserError(f"not a {' or '.join(formats)} image.") from None
-    except (OSError, SyntaxError, IndexError, Image.DecompressionBombError) as error:
+    except (OSError, SyntaxError, IndexError, ValueError, Image.DecompressionBombError) as error:
         raise UserError(f"a damaged image ({error}).") from None
 
 
