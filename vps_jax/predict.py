@@ -179,12 +179,8 @@ class Predictor:
 
     def padded_size(self, extent: Size) -> Size:
         """The first of a few shapes that holds a scaled frame, as each shape is compiled apart."""
-        longest = next(
-            ratio * self.size for ratio in _ASPECTS if ratio * self.size > max(extent) - 0.5
-        )
-        short, long = (
-            SIZE_MULTIPLE * math.ceil(side / SIZE_MULTIPLE) for side in (self.size, round(longest))
-        )
+        sides = [SIZE_MULTIPLE * math.ceil(round(x * self.size) / SIZE_MULTIPLE) for x in _ASPECTS]
+        short, long = sides[0], next(side for side in sides if side >= max(extent))
         return (short, long) if extent[0] <= extent[1] else (long, short)
 
     def on(self, device: Any) -> "Predictor":

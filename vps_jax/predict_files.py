@@ -67,14 +67,16 @@ def predict_videos(
     first = next(stream)  # Input that fails at once leaves no output behind.
     folders = [output / f"camera{i}" for i in range(len(videos))] if videos[1:] else [output]
 
-    def write_labels(views: list[tuple[np.ndarray, Panoptic]]) -> None:
+    def write_picture(views: list[tuple[np.ndarray, Panoptic]]) -> None:
+        picture = panorama([overlay(*view, predictor.labels) for view in views], rig)
+        movie.write(picture, gaps.popleft())
+
+    def write(views: list[tuple[np.ndarray, Panoptic]]) -> None:
+        """One task, so that Ctrl-C can't come between a frame's labels and its picture."""
+        painted = painter.submit(write_picture, views)
         for writer, video, (_, panoptic) in zip(writers, videos, views):
             writer.write(panoptic, video.files[writer.count].name if video.files else None)
-
-    def write_picture(views: list[tuple[np.ndarray, Panoptic]]) -> None:
-        movie.write(
-            panorama([overlay(*view, predictor.labels) for view in views], rig), gaps.popleft()
-        )
+        painted.result()
 
     with contextlib.ExitStack() as files:
         writers = [
@@ -86,15 +88,15 @@ def predict_videos(
         movie = files.enter_context(
             contextlib.closing(VideoWriter(output / "overlay.mp4", videos[0].rate))
         )
-        writing: list[Future[None]] = []
+        writing: Future[None] | None = None
         try:
-            with ThreadPoolExecutor(2) as pool:
+            with ThreadPoolExecutor(1) as painter, ThreadPoolExecutor(1) as pool:
                 for views in tqdm(itertools.chain([first], stream), "predict", videos[0].length):
-                    for write in writing:
-                        write.result()
-                    writing = [pool.submit(write, views) for write in (write_labels, write_picture)]
-                for write in writing:
-                    write.result()
+                    if writing:
+                        writing.result()
+                    writing = pool.submit(write, views)
+                if writing:
+                    writing.result()
         except UserError as error:
             raise UserError(
                 f"{error} The first {writers[-1].count} frames are in {output}."
