@@ -104,7 +104,11 @@ def test_the_overlay_keeps_a_variable_rate(model, cli, tmp_path):
 def test_an_interrupted_run_leaves_valid_files(stop, model, tmp_path):
     video, out = write_video(tmp_path / "in.mp4", frames_of((64, 128)) * 1000), tmp_path / "out"
     words = ("predict", f"--model={model}", f"--input={video}", f"--output={out}")
+    earlier = signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # A background job ignores it.
     job = subprocess.Popen([sys.executable, "-m", "vps_jax.main", *words], stderr=subprocess.PIPE)
+    signal.signal(signal.SIGINT, earlier)
     while job.poll() is None and not (out / "panoptic/000005.png").exists():
         time.sleep(0.01)
     job.send_signal(stop)
