@@ -8,6 +8,7 @@ import pathlib
 from concurrent.futures import ProcessPoolExecutor
 
 from benchmarks.registry import BENCHMARKS, run
+from vps_jax.process import ask_for_huge_pages
 
 
 def main() -> None:
@@ -19,6 +20,7 @@ def main() -> None:
         parser.error(f"unknown benchmark {unknown.pop()}. Choose from: {', '.join(BENCHMARKS)}.")
 
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The peers share the GPU.
+    ask_for_huge_pages()  # As the commands do. The peers get them too.
     results = {}
     for name in args.names or BENCHMARKS:
         # A process for each, so that its peak memory and its compilation are its own.

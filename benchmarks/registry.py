@@ -7,7 +7,6 @@ from typing import Any
 import jax
 
 from benchmarks.timing import PeerMissing
-from vps_jax.process import keep_freed_memory
 
 # The module that holds each benchmark, as a function of the same name.
 BENCHMARKS = {
@@ -21,7 +20,6 @@ BENCHMARKS = {
 
 
 def run(name: str) -> dict[str, Any]:
-    keep_freed_memory()  # As the commands do. A peer in this process gains from it too.
     try:
         result = getattr(importlib.import_module(f"benchmarks.{BENCHMARKS[name]}"), name)()
     except (PeerMissing, ModuleNotFoundError) as reason:

@@ -9,12 +9,10 @@ import jax
 import pytest
 
 from vps_jax.main import main
-from vps_jax.process import keep_freed_memory
 
 
 def pytest_configure(config):
     """Tests are small, so compiling takes most of their time. The peer tests are full size."""
-    keep_freed_memory()
     if config.option.markexpr != "peer":
         os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
         jax.config.update("jax_disable_most_optimizations", True)

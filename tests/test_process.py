@@ -1,32 +1,33 @@
 import os
+import platform
 import subprocess
 import sys
 
 import pytest
 
+pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the setting is glibc's")
+
 PROGRAM = """
-import resource
+import os, sys
 from vps_jax import process
-process.keep_freed_memory()
-import jax, jax.numpy as jnp, numpy as np
-
-@jax.jit
-def step(x):
-    large = jax.lax.optimization_barrier(x[:, None] * jnp.arange(256.0))  # 400 MB.
-    return (large @ jnp.ones(256)).at[0].add(large.max())
-
-x, kept = jnp.ones(400_000), []
-for _ in range(4):
-    x = step(x).block_until_ready()
-    kept.append(np.ones(1 << 20))
-    print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt * resource.getpagesize())
+print("start", flush=True)
+{before}
+process.restart_with_huge_pages()
+print(os.environ["GLIBC_TUNABLES"], sys.argv[1:], input())
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux" or os.cpu_count() > 16, reason="malloc is left alone")
-def test_later_steps_reuse_the_first_ones_memory():
-    printed = subprocess.run(
-        [sys.executable, "-c", PROGRAM], capture_output=True, check=True
-    ).stdout
-    first, *_, last = map(int, printed.split())
-    assert last - first < 200e6
+@pytest.mark.parametrize(
+    ("given", "before", "starts", "final"),
+    [
+        ("", "", 2, "glibc.malloc.hugetlb=1"),
+        ("glibc.malloc.arena_max=2", "", 2, "glibc.malloc.arena_max=2:glibc.malloc.hugetlb=1"),
+        ("glibc.malloc.hugetlb=0", "", 1, "glibc.malloc.hugetlb=0"),
+        ("", "sys.orig_argv = ['python', '-m', 'ipykernel']", 1, ""),
+    ],
+)
+def test_a_restart_happens_once_and_keeps_the_command(given, before, starts, final):
+    command = [sys.executable, "-c", PROGRAM.format(before=before), "a b", "--é"]
+    environment = os.environ | {"GLIBC_TUNABLES": given}
+    printed = subprocess.check_output(command, env=environment, input="typed", text=True)
+    assert printed == "start\n" * starts + f"{final} ['a b', '--é'] typed\n"

@@ -69,8 +69,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A table mustn't fail on a narrow encoding.
         sys.stdout.reconfigure(errors="replace")
     args = parse(sys.argv[1:] if argv is None else argv)
+    if argv is None:
+        process.restart_with_huge_pages()
     process.keep_compilations()
-    process.keep_freed_memory()
     process.list_buckets_afresh()
     try:
         args.run(args)

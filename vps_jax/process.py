@@ -1,12 +1,10 @@
 """Settings of the whole process, which commands make and the library leaves alone."""
 
-import ctypes
-import functools
 import os
 import platform
+import sys
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
-_GAPS, _GAP_BYTES = 8, 256 << 20
+_HUGE_PAGES = "glibc.malloc.hugetlb"
 
 
 def _existing(path: str) -> str:
@@ -22,24 +20,24 @@ def keep_compilations() -> None:
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 
 
-@functools.cache
-def keep_freed_memory() -> None:
-    """glibc maps XLA's buffers afresh for each step, and faulting them in takes a quarter of it.
+def ask_for_huge_pages() -> bool:
+    """For the processes that start from now on. Gives whether that is a change.
 
-    Only its main arena can keep large blocks. Many threads would queue for that one, so large
-    machines are left as they are.
+    glibc maps XLA's buffers afresh for each step. In small pages, faulting them in takes a third
+    of a training step on the CPU.
     """
-    if platform.libc_ver()[0] != "glibc" or (os.cpu_count() or 1) > 16:
-        return
-    libc = ctypes.CDLL(None)
-    for option, value in (_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1):
-        libc.mallopt(option, value)
-    # A small array placed in XLA's freed buffer would make the next step take a second one. So we
-    # leave gaps that fit such arrays better. Until they are used, they are only addresses.
-    libc.malloc.restype = ctypes.c_size_t
-    blocks = [libc.malloc(size) for size in (_GAP_BYTES, _GAP_BYTES // 16) * _GAPS]
-    for gap in blocks[::2]:
-        libc.free(ctypes.c_void_p(gap))
+    tunables = os.environ.get("GLIBC_TUNABLES", "")
+    if platform.libc_ver()[0] != "glibc" or _HUGE_PAGES in tunables:
+        return False
+    os.environ["GLIBC_TUNABLES"] = ":".join(filter(None, (tunables, f"{_HUGE_PAGES}=1")))
+    return True
+
+
+def restart_with_huge_pages() -> None:
+    """glibc reads its settings only at the start. A notebook that runs us is left as it is."""
+    words = sys.argv[1:]
+    if words and sys.orig_argv[-len(words) :] == words and ask_for_huge_pages():
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
 
 def list_buckets_afresh() -> None:
