@@ -1,7 +1,7 @@
 """Batches of augmented clips through Grain. A batch depends only on the seed and its number."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import grain
 import numpy as np
@@ -13,6 +13,7 @@ from vps_jax.datasets.paste import Cutout, cut_out, paste
 from vps_jax.structures import VOID, Clip, ClipSpec, Panoptic
 
 NUM_SLOTS = 256  # Of a training clip. Past that, its smallest segments become void.
+_DONORS = 5  # Frames that are tried for objects to paste.
 _HELD_CLIP_FRAMES = 6  # Labelled frames in a held-out clip, where there are enough.
 
 
@@ -85,15 +86,13 @@ def make_clip(
     return Clip(images, *_share_slots(labels), valid=valid, has_past=np.bool_(len(sources) > 1))
 
 
-def _draw_cutouts(frame: Frame, most: int, rng: np.random.Generator) -> list[Cutout]:
-    assert frame.label
-    label = frame.label()
-    cutouts = cut_out(frame.read_image(), label) if label.track_ids.any() else []
-    return (
-        [cutouts[i] for i in rng.integers(len(cutouts), size=rng.integers(most) + 1)]
-        if cutouts
-        else []
-    )
+def _draw_cutouts(frames: Iterable[Frame], most: int, rng: np.random.Generator) -> list[Cutout]:
+    """From the first of `frames` that has objects."""
+    for frame in frames:
+        if frame.label and (label := frame.label()).track_ids.any():
+            slots = rng.choice(np.flatnonzero(label.track_ids), rng.integers(most) + 1)
+            return cut_out(frame.read_image(), label, slots)
+    return []
 
 
 def _share_slots(labels: list[Panoptic]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -139,10 +138,8 @@ def batches(
         else:  # A sequence's first frame stands in for the ones before it, as it does in a stream.
             ages = np.minimum(np.arange(spec.frames)[::-1], last // stride)
             frames = [frames[last - age * stride] for age in ages]
-        cutouts = []
-        if data.paste:
-            number, index = anchors[rng.integers(len(anchors))]
-            cutouts = _draw_cutouts(sequences[number].frames[index], data.paste, rng)
+        drawn = (anchors[rng.integers(len(anchors))] for _ in range(_DONORS if data.paste else 0))
+        cutouts = _draw_cutouts((sequences[s].frames[i] for s, i in drawn), data.paste, rng)
         return make_clip(frames, spec.labelled, data, rng, cutouts)
 
     dataset = grain.MapDataset.source(anchors).seed(seed)

@@ -21,9 +21,10 @@ class Cutout(NamedTuple):
     category: int
 
 
-def cut_out(image: np.ndarray, label: Panoptic) -> list[Cutout]:
+def cut_out(image: np.ndarray, label: Panoptic, slots: np.ndarray) -> list[Cutout]:
+    """The objects in `slots` that are large enough."""
     cutouts = []
-    for slot in np.flatnonzero(label.track_ids):
+    for slot in slots:
         mask = (label.slots == slot).view(np.uint8)
         left, top, width, height = cv2.boundingRect(mask)
         box = np.s_[top : top + height, left : left + width]

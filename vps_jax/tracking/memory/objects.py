@@ -10,6 +10,7 @@ from vps_jax.ops.warp import warp_slots
 from vps_jax.structures import OUTPUT_STRIDE, Array, Detection, Size
 
 _GRID_POINTS = 1 << 17  # At most: every fourth row and column of 1024×2048.
+_STRAY = 0.2  # The share of a mask that may lie outside its box, on each side.
 
 
 class Objects(NamedTuple):
@@ -33,6 +34,18 @@ def coarse(pixels: Array) -> Array:
     return pixels[::stride, ::stride]
 
 
+def _span(counts: Array) -> tuple[Array, Array]:
+    """Where each row of [S, length] counts starts and stops, without specks beyond a gap.
+
+    Models give stray pixels to the nearest object, however far away that is.
+    """
+    length, before = counts.shape[1], jnp.cumsum(counts, 1)
+    share, places = before / jnp.maximum(before[:, -1:], 1), jnp.arange(length)
+    start = jnp.where((counts == 0) & (share <= _STRAY), places + 1, 0).max(1)
+    stop = jnp.where((counts == 0) & (share >= 1 - _STRAY), places, length).min(1)
+    return jnp.minimum(start, length - 1), stop
+
+
 def measure(detection: Detection) -> Objects:
     _, classes, ids, scores = detection.panoptic
     slots = coarse(detection.panoptic.slots)
@@ -40,8 +53,7 @@ def measure(detection: Detection) -> Objects:
     centers, sides, at_edge = [], [], jnp.zeros(len(ids), bool)
     for length, places in zip(slots.shape, jnp.indices(slots.shape, sparse=True)):
         counts = overlap_table(slots, places, (len(ids), length))
-        start = jnp.where(counts > 0, jnp.arange(length), length - 1).min(1)
-        stop = jnp.maximum(jnp.where(counts > 0, jnp.arange(length), 0).max(1), start) + 1
+        start, stop = _span(counts)
         centers.append((start + stop - length) / 2 / unit)
         sides.append(jnp.log((stop - start) / unit))
         at_edge |= (start == 0) | (stop == length)
