@@ -13,21 +13,22 @@ from vps_jax.config.deeplab import vps_transformer
 def get_config(variant: str = "") -> ConfigDict:
     config = vps_transformer(variant)
     config.tracker = "memory"
-    config.data.update(balance=0.4, focus=0.7, paste=8, color_jitter=0.4)
+    config.data.update(balance=0.3, focus=0.7, paste=8, color_jitter=0.4)
     config.model.loss.balance = 0.5
     if variant:
         return config
     config.update(pretrained="timm/resnet18.a1_in1k", batch_size=4)
     config.optimizer.update(warmup_steps=100, backbone_factor=0.03)
-    config.data.update(name="kitti_step", size=384, crop=(224, 320), scale=(0.4, 1.2))
+    config.data.update(name="kitti_step", size=384, crop=(192, 384), scale=(0.4, 1.2))
 
     model = config.model
     model.backbone = "resnet18"
     model.decoder.update(aspp_width=128, rates=(1, 2, 3), dropout=0.1, kernel_size=3)
+    model.decoder.pool_window = config.data.crop
     model.semantic.update(width=64, skip_widths=(64, 32, 24), head_width=64)
     model.instance.update(width=48, skip_widths=(48, 32, 16), head_width=24)
-    model.video.update(width=128, position_grid=(7, 10))
-    model.loss.update(sigma=6, peak_weight=3.0, offset_weight=0.15, smoothness_weight=20.0)
+    model.video.update(width=128, position_grid=(6, 12))
+    model.loss.update(sigma=4, peak_weight=3.0, offset_weight=0.3, smoothness_weight=20.0)
     model.loss.update(top_fraction=0.5, small_instance_area=0, background_weight=8.0)
     model.flow.width = 16
     model.postprocess.update(nms_window=21, max_centers=64)

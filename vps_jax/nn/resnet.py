@@ -6,6 +6,7 @@ from jax import lax
 
 from vps_jax.nn.layers import ConvBN
 from vps_jax.nn.remat import Unit
+from vps_jax.ops.stored import stored
 from vps_jax.structures import Array
 
 
@@ -41,7 +42,7 @@ class Block(Unit):
             y = ConvBN(self.width, 3, dilation=self.dilation, relu=False, name="conv2")(y)
         if y.shape != x.shape:
             x = ConvBN(y.shape[-1], stride=self.stride, relu=False, name="downsample")(x)
-        return nn.relu(x + y)
+        return stored(nn.relu(x + y))
 
 
 class ResNet(nn.Module):

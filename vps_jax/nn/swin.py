@@ -7,6 +7,7 @@ import numpy as np
 from vps_jax.nn.layers import Linear, attend, layer_norm, mlp
 from vps_jax.nn.remat import Unit
 from vps_jax.ops.convolution import matmul
+from vps_jax.ops.stored import stored
 from vps_jax.structures import Array, Size
 
 HEAD_WIDTH = 32
@@ -72,8 +73,8 @@ class Block(Unit):
     def __call__(self, x: Array) -> Array:
         attention = WindowAttention(self.heads, self.window, self.shift, name="attention")
         drop = nn.Dropout(self.drop_path, (1, 2, 3), deterministic=not self.has_rng("dropout"))
-        x += drop(attention(layer_norm(x, "attention_norm")))
-        return x + drop(mlp(layer_norm(x, "mlp_norm"), 4 * x.shape[-1]))
+        x = stored(x + drop(attention(layer_norm(x, "attention_norm"))))
+        return stored(x + drop(mlp(layer_norm(x, "mlp_norm"), 4 * x.shape[-1])))
 
 
 class Swin(nn.Module):

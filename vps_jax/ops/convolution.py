@@ -31,9 +31,25 @@ _OF_KERNEL = np.kron(_powers(3), _powers(3)).astype(np.float32)
 _OF_OUTPUT = np.kron(_powers(_TILE), _powers(_TILE)).T.astype(np.float32)
 
 
+@jax.custom_vjp
+def _product(x: Array, kernel: Array) -> Array:
+    return x @ kernel
+
+
+def _product_backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
+    """On the CPU, the kernel's gradient is up to twice as fast with the narrower factor first."""
+    x, kernel = saved
+    if not x.shape[-2] > x.shape[-1] > grad.shape[-1]:
+        return grad @ kernel.mT, x.mT @ grad
+    return grad @ kernel.mT, lax.optimization_barrier(grad.mT @ x).mT
+
+
+_product.defvjp(lambda *factors: (_product(*factors), factors), _product_backward)
+
+
 def matmul(x: Array, kernel: Array) -> Array:
     """[..., C] by [C, D] as one 2D product, whose gradients need no transposed copies."""
-    return (x.reshape(-1, x.shape[-1]) @ kernel).reshape(*x.shape[:-1], -1)
+    return _product(x.reshape(-1, x.shape[-1]), kernel).reshape(*x.shape[:-1], -1)
 
 
 def conv(x: Array, kernel: Array, stride: int = 1, dilation: int = 1) -> Array:
@@ -78,6 +94,8 @@ def winograd_conv(x: Array, kernel: Array, dilation: int = 1) -> Array:
     x = lax.optimization_barrier(_transform(x, 1, 0))
     x = _transform(x, 4, 1)  # [6, 6, B, tiles, d, tiles, d, C]
     kernels = (_OF_KERNEL @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
-    y = _OF_OUTPUT @ (x.reshape(len(kernels), -1, channels) @ kernels).reshape(len(kernels), -1)
+    y = _OF_OUTPUT @ _product(x.reshape(len(kernels), -1, channels), kernels).reshape(
+        len(kernels), -1
+    )
     y = jnp.moveaxis(y.reshape(_TILE, _TILE, *x.shape[2:-1], -1), (0, 1), (2, 5))
     return y.reshape(batch, np.prod(y.shape[1:4]), -1, y.shape[-1])[:, :height, :width]
