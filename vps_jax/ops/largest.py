@@ -1,5 +1,7 @@
 """Choosing the largest values without a sort."""
 
+import math
+
 import jax.numpy as jnp
 from jax import lax
 
@@ -14,7 +16,10 @@ def among_largest(values: Array, count: int) -> Array:
     bits = lax.bitcast_convert_type(jnp.abs(lax.stop_gradient(values)), jnp.int32)
 
     def tally(chosen: Array) -> Array:
-        return chosen.sum(-1, jnp.float32, keepdims=True)
+        """Parts are added first, in the comparison's own loop, so that less is written."""
+        length = chosen.shape[-1]
+        parts = jnp.split(chosen.astype(jnp.int32), math.gcd(length, 8), -1)
+        return sum(parts).sum(-1, jnp.float32, keepdims=True)
 
     def try_bit(index: Array, threshold: Array) -> Array:
         raised = threshold | (1 << 30) >> index

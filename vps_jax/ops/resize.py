@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from vps_jax.ops.stored import stored
 from vps_jax.structures import Array, Size
 
 
@@ -23,6 +24,7 @@ def resize(
             x = jax.image.resize(x, shape, "bilinear", antialias=False)
         elif factor > 1:
             x = _enlarge(x, axis, factor)
+        x = stored(x)
     return x
 
 

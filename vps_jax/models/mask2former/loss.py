@@ -91,9 +91,14 @@ def assign(costs: Array, present: Array) -> Array:
 
 def mask_losses(logits: Array, targets: Array, chosen: Array) -> tuple[Array, Array]:
     """Cross-entropy and dice of each mask, over the points of the last axis that are `chosen`."""
-    masks = jax.nn.sigmoid(logits) * chosen
-    entropy = ((jax.nn.softplus(logits) - logits * targets) * chosen).sum(-1) / chosen.sum(-1)
-    return entropy, _dice((masks * targets).sum(-1), masks.sum(-1), (targets * chosen).sum(-1))
+
+    def total(x: Array) -> Array:
+        """Without `where`, the CPU would take all the arithmetic into its slower sum."""
+        return checkpoint_name(jnp.where(chosen > 0, x * chosen, 0).sum(-1), "kept")
+
+    masks = jax.nn.sigmoid(logits)
+    entropy = total(jax.nn.softplus(logits) - logits * targets) / total(1)
+    return entropy, _dice(total(masks * targets), total(masks), total(targets))
 
 
 def choose_points(logits: Array, count: int) -> Array:
@@ -154,14 +159,12 @@ def clip_loss(
         targets = targets_at(slot, len(pool))
         logits = logits_at(jnp.take_along_axis(vectors, chosen[..., None], 1), rows)
         logits = logits.reshape(-1, *targets.shape)
-        weights = checkpoint_name(choose_points(logits, points), "points")
+        weights = checkpoint_name(choose_points(logits, points), "kept")
         losses = jnp.stack(mask_losses(logits, targets, weights))
         return (losses * present[:, None]).sum((2, 3))
 
     # Left to itself, JAX would keep a copy of `rows` for each pass.
-    @functools.partial(
-        jax.checkpoint, policy=jax.checkpoint_policies.save_only_these_names("points")
-    )
+    @functools.partial(jax.checkpoint, policy=jax.checkpoint_policies.save_only_these_names("kept"))
     def unless_padding(start: Array) -> Array:
         return lax.cond(start < most, mask_sums, lambda _: jnp.zeros((2, len(vectors))), start)
 
