@@ -31,7 +31,7 @@ def get_config(variant: str = "") -> ConfigDict:
     model.loss.update(sigma=4, peak_weight=3.0, offset_weight=0.3, smoothness_weight=20.0)
     model.loss.update(top_fraction=0.5, small_instance_area=0, background_weight=8.0)
     model.flow.width = 16
-    model.postprocess.update(nms_window=21, max_centers=64)
+    model.postprocess.update(by_votes=True, nms_window=15, max_centers=64)
 
     # Little data and small batches: ImageNet's first layers and its statistics are kept.
     stages = config.stages

@@ -138,6 +138,20 @@ def test_postprocess_matches_the_plain_form(seed, max_centers):
     assert (ours.semantic == semantic).mean() > 0.9995 < (ours.instance == instance).mean()
 
 
+def test_votes_find_large_and_small_objects_from_offsets_that_fall_short():
+    semantic, instance = np.zeros((2, 96, 192), int)
+    instance[8:88, 8:120], instance[40:52, 120:132], instance[40:52, 132:144] = 1, 2, 3
+    instance[80:84, 180:184] = 4  # Too few votes.
+    semantic[instance > 0] = 3
+    exact = targets_of(Panoptic.from_maps(semantic, instance)).offsets * (instance > 0)
+    offsets = 0.5 * np.moveaxis(exact, 0, -1).reshape(24, 4, 48, 4, 2).mean((1, 3))
+    heads = (np.eye(5)[semantic[::4, ::4]], np.zeros((24, 48, 1)), offsets)
+    found, centers = postprocess(*heads, LABELS, by_votes=True, nms_window=15)
+    assert centers.found == 3
+    ids = [np.bincount(found.instance[instance == number]) for number in (1, 2, 3)]
+    assert len({x.argmax() for x in ids}) == 3 and all(x.max() > 0.85 * x.sum() for x in ids)
+
+
 def test_a_flat_peak_is_one_centre():
     heatmap = np.zeros((16, 16), np.float32)
     heatmap[7:9, 7:9] = 0.9

@@ -46,6 +46,16 @@ def test_objects_that_pass_each_other_keep_their_ids():
     assert ids(frames) == [[1, 2]] * 22
 
 
+def test_specks_far_from_an_object_dont_end_its_track():
+    frames = []
+    for t in range(12):
+        semantic, instance = (frame := scene((10 + 8 * t, 40, CAR))).semantic, frame.instance
+        speck = np.s_[90:92, 186:188] if t % 2 else np.s_[2:4, 2:4]
+        semantic[speck], instance[speck] = CAR, 1
+        frames.append(Panoptic.from_maps(semantic, instance) if t % 3 else frame)
+    assert ids(frames) == [[1]] * 12
+
+
 def test_patience_is_in_seconds():
     frames = [scene((90, 40, CAR))] * 5 + [scene()] * 20 + [scene((90, 40, CAR))]
     assert ids(frames, rate=30)[-1] == [1] and ids(frames, rate=2)[-1] == [2]

@@ -7,12 +7,13 @@ import pytest
 from scipy import ndimage
 
 from vps_jax.nn.layers import attend
-from vps_jax.ops.convolution import conv, direct_conv
+from vps_jax.ops.convolution import conv, direct_conv, matmul
 from vps_jax.ops.correlation import correlation
 from vps_jax.ops.depthwise import depthwise_conv
 from vps_jax.ops.largest import among_largest
 from vps_jax.ops.overlap import overlap_table
 from vps_jax.ops.resize import resize
+from vps_jax.ops.stored import stored
 from vps_jax.ops.warp import warp_image, warp_slots
 
 rng = np.random.default_rng(0)
@@ -55,6 +56,20 @@ def test_winograd_matches_the_direct_convolution(size, dilation):
     inputs = noise(2, *size, 64), noise(3, 3, 64, 72)
     assert "convolution" not in jax.jit(tuned).lower(*inputs).as_text()
     assert_same_values_and_gradients(tuned, plain, *inputs)
+
+
+@pytest.mark.parametrize("shape", [(8, 3), (3, 8)])
+def test_matmul_matches_the_plain_product(shape):
+    assert_same_values_and_gradients(matmul, jnp.matmul, noise(2, 9, shape[0]), noise(*shape))
+
+
+@pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
+def test_stored_changes_no_value_or_gradient(dtype):
+    x = jnp.array([0, -1e-30, 1 / 3, 3e38, -np.inf, np.nan], dtype)
+    value, backward = jax.vjp(jax.jit(stored), x)
+    for result in value, *backward(x):
+        assert result.dtype == dtype
+        np.testing.assert_array_equal(np.float32(result), np.float32(x))
 
 
 def test_attention_matches_jaxs_own():

@@ -58,6 +58,7 @@ def _panoptic_deeplab(family: str) -> ConfigDict:
             "background_weight": 0.0,  # Above 0, void teaches that no object is there.
         },
         "postprocess": {
+            "by_votes": False,  # Finds centres where the offsets lead, and not in the heatmap.
             "center_threshold": 0.1,
             "nms_window": 7,
             "max_centers": 200,

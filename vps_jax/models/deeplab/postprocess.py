@@ -9,6 +9,7 @@ from jax import lax
 
 from vps_jax.models.base import within
 from vps_jax.models.deeplab.heads import enlarge, frame_size, is_corner_aligned
+from vps_jax.models.deeplab.votes import followed, vote_heatmap
 from vps_jax.ops.overlap import overlap_table
 from vps_jax.ops.resize import enlarged_argmax
 from vps_jax.structures import OUTPUT_STRIDE, VOID, Array, LabelSpace, Panoptic, slot_dtype
@@ -87,7 +88,9 @@ def group_pixels(offsets: Array, centers: Array, count: Array) -> Array:
     return lax.fori_loop(0, passes, one_pass, jnp.zeros((height, width), jnp.int32))
 
 
-@functools.partial(jax.jit, static_argnames=("labels", "nms_window", "max_centers", "fill_void"))
+@functools.partial(
+    jax.jit, static_argnames=("labels", "nms_window", "max_centers", "fill_void", "by_votes")
+)
 def postprocess(
     logits: Array,
     heatmap: Array,
@@ -99,6 +102,7 @@ def postprocess(
     max_centers: int = 200,
     stuff_area: int = 2048,
     fill_void: bool = False,
+    by_votes: bool = False,
 ) -> tuple[Panoptic, Centers]:
     """One frame's stride-4 heads to its full-size result.
 
@@ -110,6 +114,7 @@ def postprocess(
         extent: the height and width without padding.
         stuff_area: a stuff class with fewer pixels is void, unless `fill_void`.
         fill_void: with no centre, thing pixels take the best stuff class instead of void.
+        by_votes: centres are where the offsets lead, and the heatmap isn't read.
 
     Returns:
         Slots 1 to K for stuff, then one for each centre. Instances count from 1. And the centres.
@@ -119,7 +124,13 @@ def postprocess(
     inside = within(jnp.array(size) if extent is None else extent, size)
     is_thing = jnp.array(labels.is_thing)
 
-    heatmap = jnp.where(inside, enlarge(heatmap)[0], 0)
+    if by_votes:
+        offsets = followed(offsets)
+        things = enlarge(is_thing[logits.argmax(-1, keepdims=True)])[0]
+        heatmap = vote_heatmap(enlarge(offsets), things * inside)
+    else:
+        heatmap = enlarge(heatmap)[0]
+    heatmap = jnp.where(inside, heatmap, 0)
     centers, scores = find_centers(heatmap, center_threshold, nms_window, max_centers)
     count = (scores > 0).sum()
     if fill_void:
