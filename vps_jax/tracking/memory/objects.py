@@ -10,7 +10,7 @@ from vps_jax.ops.warp import warp_slots
 from vps_jax.structures import OUTPUT_STRIDE, Array, Detection, Size
 
 _GRID_POINTS = 1 << 17  # At most: every fourth row and column of 1024×2048.
-_STRAY = 0.2  # The share of a mask that may lie outside its box, on each side.
+_STRAY = 0.1  # The share of a mask that may lie outside its box, on each side.
 
 
 class Objects(NamedTuple):
