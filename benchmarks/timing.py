@@ -49,11 +49,10 @@ def run_command(command: list[str]) -> tuple[float, float]:
         "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
     )
+    as_users_have_it = os.environ | {"GLIBC_TUNABLES": ""}
     start = time.perf_counter()
-    peak = subprocess.run(
-        [sys.executable, "-c", measure, *command], check=True, stdout=subprocess.PIPE
-    )
-    return time.perf_counter() - start, float(peak.stdout)
+    peak = subprocess.check_output([sys.executable, "-c", measure, *command], env=as_users_have_it)
+    return time.perf_counter() - start, float(peak)
 
 
 def unless_missing(peer: Callable[..., float]) -> Callable[..., dict[str, Any]]:

@@ -24,13 +24,23 @@ class Run(NamedTuple):
     resampled: dict[str, np.ndarray]  # [RESAMPLES] for each headline score. NaN is none.
 
 
-def score_run(dataset: Dataset, split: Split, predictions: Predictions) -> Run:
+def score_runs(dataset: Dataset, split: Split, runs: Mapping[str, Predictions]) -> dict[str, Run]:
+    new = {
+        name: functools.partial(Scorer, split.labels, dataset.protocol, run.ids_span_classes)
+        for name, run in runs.items()
+    }
+    clips: dict[str, dict[str, Scorer]] = {
+        name: collections.defaultdict(new[name]) for name in runs
+    }
+    for sequence, of_runs in count_frames(dataset, split, runs):
+        for scorers, overlaps in zip(clips.values(), of_runs):
+            scorers[sequence.scene or sequence.name].add(overlaps, sequence.name, sequence.scene)
+    return {name: _summed(runs[name], clips[name], new[name]()) for name in runs}
+
+
+def _summed(predictions: Predictions, clips: Mapping[str, Scorer], empty: Scorer) -> Run:
     """Every run of a split draws the same clips for each resample, so their differences pair."""
-    new = functools.partial(Scorer, split.labels, dataset.protocol, predictions.ids_span_classes)
-    clips: dict[str, Scorer] = collections.defaultdict(new)
-    for sequence, _, overlaps in count_frames(dataset, split, predictions):
-        clips[sequence.scene or sequence.name].add(overlaps, sequence.name, sequence.scene)
-    whole = functools.reduce(Scorer.merge, clips.values(), new())
+    whole = functools.reduce(Scorer.merge, clips.values(), empty)
     scores = {"format": predictions.format, **whole.result()}
 
     totals = [scorer.totals() for scorer in clips.values()]

@@ -1,6 +1,7 @@
 """Scores prediction files against a split's labels."""
 
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tqdm import tqdm
@@ -14,16 +15,20 @@ from vps_jax.parallel import thread_map
 
 
 def count_frames(
-    dataset: Dataset, split: Split, predictions: Predictions
-) -> Iterator[tuple[Sequence, Frame, Overlaps]]:
-    """Each labelled frame in order. They are decoded and counted on every core, a few at a time."""
+    dataset: Dataset, split: Split, runs: Mapping[str, Predictions]
+) -> Iterator[tuple[Sequence, list[Overlaps]]]:
+    """Each labelled frame in order, against every run. They are decoded on every core."""
 
-    def count(item: tuple[Sequence, Frame]) -> tuple[Sequence, Frame, Overlaps]:
+    def count(item: tuple[Sequence, Frame]) -> tuple[Sequence, list[Overlaps]]:
         sequence, frame = item
         assert frame.label
-        truth, prediction = frame.label(), predictions.frames[sequence.name, frame.name]()
-        with about(f"{sequence.name}/{frame.name}"):
-            return sequence, frame, count_overlaps(truth, prediction, frame.read_coverage())
+        truth, coverage, overlaps = frame.label(), frame.read_coverage(), []
+        for name, predictions in runs.items():
+            with about(name) if name else contextlib.nullcontext():
+                prediction = predictions.frames[sequence.name, frame.name]()
+                with about(f"{sequence.name}/{frame.name}"):
+                    overlaps.append(count_overlaps(truth, prediction, coverage))
+        return sequence, overlaps
 
     frames = [(s, frame) for s in split.sequences for frame in s.frames if frame.label]
     yield from tqdm(thread_map(count, frames), f"score {dataset.name}", len(frames), leave=False)
@@ -32,6 +37,6 @@ def count_frames(
 def score(dataset: Dataset, split: Split, path: str, format_spec: str = "") -> dict[str, Any]:
     predictions = read_predictions(path, dataset, split, format_spec)
     scorer = Scorer(split.labels, dataset.protocol, predictions.ids_span_classes)
-    for sequence, _, overlaps in count_frames(dataset, split, predictions):
+    for sequence, (overlaps,) in count_frames(dataset, split, {"": predictions}):
         scorer.add(overlaps, sequence.name, sequence.scene)
     return {"format": predictions.format, **scorer.result()}

@@ -28,18 +28,16 @@ def run(args: Namespace) -> None:
     formats = {name: spec for name, _, spec in (word.rpartition("=") for word in args.format)}
     if unknown := formats.keys() - {"", *paths}:
         raise UserError(f"--format names {unknown.pop()}, which isn't one of the runs.")
-    from vps_jax.compare import score_run
+    from vps_jax.compare import score_runs
     from vps_jax.compare_report import write_comparison
     from vps_jax.datasets.predictions import read_predictions
 
     dataset, split = open_truth(args)
-    predictions, runs = {}, {}
-    for name, path in paths.items():  # The last one's faults shouldn't wait for the first.
+    predictions = {}
+    for name, path in paths.items():
         with about(name):
             spec = formats.get(name, formats.get("", ""))
             predictions[name] = read_predictions(path, dataset, split, spec)
-    for name in paths:
-        with about(name):
-            runs[name] = score_run(dataset, split, predictions[name])
+    runs = score_runs(dataset, split, predictions)
     print(write_comparison(output, f"{dataset.name}, {args.split}", runs, split))
     print(f"\nReport: {output / 'report.html'}")

@@ -65,7 +65,7 @@ class Decoder(nn.Module):
     kernel_size: int
     output_stride: int  # Of the backbone's last level.
     align_corners: bool
-    rates: tuple[int, ...] = (3, 6, 9)
+    rates: tuple[int, ...]  # Of the ASPP.
 
     def _fuse(self, features: Sequence[Array]) -> Array:
         stride = self.output_stride
