@@ -37,6 +37,8 @@ def check_json_target(path: str | None) -> None:
 def show_scores(scores: dict[str, Any], json_path: str | None) -> None:
     from vps_jax.metrics.tables import summary
 
-    print(summary(scores))
-    if json_path:
-        write_atomically(local_path(json_path), json.dumps(scores, indent=2))
+    try:
+        print(summary(scores))
+    finally:  # A closed pipe mustn't lose the file, nor a full disk the table.
+        if json_path:
+            write_atomically(local_path(json_path), json.dumps(scores, indent=2))
