@@ -17,23 +17,23 @@ MEASURES = 5
 class Noise(NamedTuple):
     """Tuples go by measure. The centre's noise is in sizes of the object."""
 
-    measurement: tuple[float, ...] = (0.0086, 0.054, 0.041, 0.16, 0.19)
-    unrest: tuple[float, ...] = (0.078, 0.19, 1.2, 0.39, 0.34)  # More, as the shape changes.
-    drift: tuple[float, ...] = (0.029, 0.046, 0.12, 0.76, 0.22)  # Of the value, in a second.
-    acceleration: tuple[float, ...] = (0.18, 0.65, 0.94, 0.48, 0.092)
-    first_speed: tuple[float, ...] = (0.031, 1.8, 1.5, 0.94, 0.59)
-    damping: tuple[float, ...] = (0.2, 0.1, 0.5, 1.2, 6.3)  # Of the velocity, a second.
-    camera: tuple[float, ...] = (0.011, 0.0053)  # The shift (y, x) that all share, a second.
-    least_size: float = 0.019
-    calming: float = 0.46  # The newest frame's share in the unrest.
-    first_unrest: float = 0.42
-    unsteadiness: float = 0.77  # Acceleration as a share of the speed.
-    perspective: float = 1.2  # What grows comes nearer, and speeds up.
-    occlusion: float = 0.63  # A box that is cut or uncovered moves its centre by a share of that.
-    jump: float = 0.081  # The shares of a squared surprise taken for a lasting change,
-    glitch: float = 0.2  # and for a fault of one frame.
-    tails: tuple[float, ...] = (5.8, 1.7)  # Student's degrees of freedom, for place and shape.
-    company: tuple[float, ...] = (2.5, 0.69, 0.38)  # Reach in sizes, in log height; rest's weight.
+    measurement: tuple[float, ...] = (0.018, 0.026, 0.042, 0.16, 0.24)
+    unrest: tuple[float, ...] = (0.076, 0.15, 0.92, 0.47, 0.46)  # More, as the shape changes.
+    drift: tuple[float, ...] = (0.016, 0.035, 0.11, 0.53, 0.3)  # Of the value, in a second.
+    acceleration: tuple[float, ...] = (0.18, 0.82, 0.8, 0.6, 0.081)
+    first_speed: tuple[float, ...] = (0.11, 2.0, 1.6, 1.2, 0.72)
+    damping: tuple[float, ...] = (0.22, 0.15, 0.46, 1.0, 5.4)  # Of the velocity, a second.
+    camera: tuple[float, ...] = (0.0081, 0.013)  # The shift (y, x) that all share, a second.
+    least_size: float = 0.029
+    calming: float = 0.45  # The newest frame's share in the unrest.
+    first_unrest: float = 0.32
+    unsteadiness: float = 0.45  # Acceleration as a share of the speed.
+    perspective: float = 1.6  # What grows comes nearer, and speeds up.
+    occlusion: float = 0.43  # A box that is cut or uncovered moves its centre by a share of that.
+    jump: float = 0.077  # The shares of a squared surprise taken for a lasting change,
+    glitch: float = 0.053  # and for a fault of one frame.
+    tails: tuple[float, ...] = (5.4, 2.3)  # Student's degrees of freedom, for place and shape.
+    company: tuple[float, ...] = (2.2, 0.72, 0.35)  # Reach in sizes, in log height; rest's weight.
 
 
 class Motion(NamedTuple):

@@ -10,7 +10,7 @@ from vps_jax.ops.warp import warp_slots
 from vps_jax.structures import OUTPUT_STRIDE, Array, Detection, Size
 
 _GRID_POINTS = 1 << 17  # At most: every fourth row and column of 1024×2048.
-_STRAY = 0.1  # The share of a mask that may lie outside its box, on each side.
+_STRAY = 0.1  # The share of a mask that lies beyond its bulk, on each side.
 
 
 class Objects(NamedTuple):
@@ -35,15 +35,18 @@ def coarse(pixels: Array) -> Array:
 
 
 def _span(counts: Array) -> tuple[Array, Array]:
-    """Where each row of [S, length] counts starts and stops, without specks beyond a gap.
+    """Where each row of [S, length] counts starts and stops, without specks far from its bulk.
 
     Models give stray pixels to the nearest object, however far away that is.
     """
     length, before = counts.shape[1], jnp.cumsum(counts, 1)
-    share, places = before / jnp.maximum(before[:, -1:], 1), jnp.arange(length)
-    start = jnp.where((counts == 0) & (share <= _STRAY), places + 1, 0).max(1)
-    stop = jnp.where((counts == 0) & (share >= 1 - _STRAY), places, length).min(1)
-    return jnp.minimum(start, length - 1), stop
+    low, high = (
+        (before < share * before[:, -1:]).sum(1, keepdims=True) for share in (_STRAY, 1 - _STRAY)
+    )
+    places, reach = jnp.arange(length), high - low + 1
+    kept = (counts > 0) & (places >= low - reach) & (places <= high + reach)
+    start = jnp.where(kept, places, length - 1).min(1)
+    return start, jnp.maximum(jnp.where(kept, places, 0).max(1), start) + 1
 
 
 def measure(detection: Detection) -> Objects:

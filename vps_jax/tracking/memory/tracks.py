@@ -17,16 +17,16 @@ _MESSAGE_ROUNDS = 8
 class Odds(NamedTuple):
     """What each fact adds to the log odds that an object continues a track, and isn't new."""
 
-    base: float = -0.67
-    place: float = 1.7  # Times the log likelihood.
-    shape: float = 0.57
-    overlap: float = 1.4  # Times the masks' IoU.
+    base: float = -1.3
+    place: float = 1.1  # Times the log likelihood.
+    shape: float = 0.59
+    overlap: float = 1.7  # Times the masks' IoU.
     shared_overlap: float = 6.0  # In its place, where two clips give masks of the same frame.
-    looks: float = 0.95  # Times each cue's evidence.
-    lost: float = -1.3
-    lost_second: float = -3.5
-    left_frame: float = -5.6  # Lost at the frame's border.
-    size: float = 0.33  # Times the log of the object's height: few are large when first seen.
+    looks: float = 0.5  # Times each cue's evidence.
+    lost: float = -1.2
+    lost_second: float = -2.1
+    left_frame: float = -2.5  # Lost at the frame's border.
+    size: float = 0.42  # Times the log of the object's height: few are large when first seen.
     other_class: float = -5.0
 
 
