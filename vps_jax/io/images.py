@@ -12,6 +12,7 @@ from vps_jax.errors import UserError
 
 IMAGE_SUFFIX = r"\.(?:png|jpe?g|bmp|webp|tiff?)"
 MAX_SIDE = 8192  # Pixels.
+_BIT_DEPTH = 24  # The byte of a PNG that holds it.
 _FORMATS = ("PNG", "JPEG", "BMP", "WEBP", "TIFF")
 
 
@@ -63,7 +64,10 @@ def decode_values(content: bytes) -> np.ndarray:
 
 def decode_colors(content: bytes, allow_grey: bool = False) -> np.ndarray:
     """The [H, W] uint32 codes R + 256·G + 65536·B of a PNG of any colour type and depth."""
-    with _opened(content, ("PNG",)):
+    with _opened(content, ("PNG",)) as image:
+        if image.mode == "RGB" and content[_BIT_DEPTH] == 8:  # Pillow is twice as fast as OpenCV.
+            words = np.frombuffer(image.tobytes("raw", "RGBX"), "<u4")
+            return words.reshape(image.height, image.width) & 0xFFFFFF
         channels = _decode_channels(content)
     if channels.ndim == 2:
         if channels.any() and not allow_grey:
