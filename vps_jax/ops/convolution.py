@@ -90,12 +90,11 @@ def winograd_conv(x: Array, kernel: Array, dilation: int = 1) -> Array:
     x = jnp.pad(x, ((0, 0), (0, -height % dilation), (0, -width % dilation), (0, 0)))
     x = x.reshape(batch, -1, dilation, x.shape[2] // dilation, dilation, channels)
     x = pad_for_windows(x, (1, 3), _TILE, 1)
-    # The barrier keeps XLA from working out the first pass again for every use.
+    # Without the barrier, the gradient moves twice as many bytes.
     x = lax.optimization_barrier(_transform(x, 1, 0))
     x = _transform(x, 4, 1)  # [6, 6, B, tiles, d, tiles, d, C]
     kernels = (_OF_KERNEL @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
-    y = _OF_OUTPUT @ _product(x.reshape(len(kernels), -1, channels), kernels).reshape(
-        len(kernels), -1
-    )
+    y = _product(x.reshape(len(kernels), -1, channels), kernels)
+    y = _OF_OUTPUT @ y.reshape(len(kernels), -1)
     y = jnp.moveaxis(y.reshape(_TILE, _TILE, *x.shape[2:-1], -1), (0, 1), (2, 5))
     return y.reshape(batch, np.prod(y.shape[1:4]), -1, y.shape[-1])[:, :height, :width]

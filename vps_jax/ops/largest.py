@@ -17,9 +17,8 @@ def among_largest(values: Array, count: int) -> Array:
 
     def tally(chosen: Array) -> Array:
         """Parts are added first, in the comparison's own loop, so that less is written."""
-        length = chosen.shape[-1]
-        parts = jnp.split(chosen.astype(jnp.int32), math.gcd(length, 8), -1)
-        return sum(parts).sum(-1, jnp.float32, keepdims=True)
+        parts = jnp.split(chosen.astype(jnp.int32), math.gcd(chosen.shape[-1], 8), -1)
+        return jnp.sum(sum(parts), -1, jnp.float32, keepdims=True)
 
     def try_bit(index: Array, threshold: Array) -> Array:
         raised = threshold | (1 << 30) >> index

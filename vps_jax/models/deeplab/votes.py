@@ -27,7 +27,7 @@ def vote_heatmap(offsets: Array, voters: Array) -> Array:
         jnp.clip(jnp.round(place + offset), 0, side - 1)
         for place, offset, side in zip(jnp.indices(size, sparse=True), offsets, size)
     )
-    votes = jnp.pad(overlap_table(rows, columns, size, voters.astype(jnp.float32)), reach)
+    votes: Array = jnp.pad(overlap_table(rows, columns, size, voters.astype(jnp.float32)), reach)
     bell = np.exp(-((np.arange(2 * reach + 1) - reach) ** 2) / (2 * _SIGMA**2)).tolist()
     votes = sum(share * votes[i : i + size[0]] for i, share in enumerate(bell))
     votes = sum(share * votes[:, i : i + size[1]] for i, share in enumerate(bell))
