@@ -1,8 +1,10 @@
+import dataclasses
 import json
 
 import jax
 import numpy as np
 import pytest
+import safetensors.numpy
 from fixtures import street_frame
 from helpers import LABELS, png, write_tree
 from scipy import ndimage, special
@@ -11,6 +13,7 @@ import vps_jax
 from vps_jax import VOID, LabelSpace
 from vps_jax.config_files import load_config
 from vps_jax.datasets.label_spaces import CITYSCAPES
+from vps_jax.model_files import load_model
 from vps_jax.models import build_model
 from vps_jax.models.mask2former.postprocess import postprocess
 from vps_jax.models.variables import as_variables, weight_shapes
@@ -37,6 +40,11 @@ def hub_config(width=96, depths=(2, 2, 6, 2), window=7, queries=100, names=CITYS
     }
 
 
+def swin_sizes(saved):
+    swin = build_model(saved.settings, saved.labels).bind({}).backbone
+    return swin.width, swin.depths, swin.window
+
+
 @pytest.mark.parametrize(
     ("config", "count"),
     [
@@ -51,6 +59,54 @@ def test_parameter_counts_are_those_of_transformers(config, count):
     labels = LabelSpace(tuple(map(str, range(28))), (False,) * 28, ((0, 0, 0),) * 28)
     shapes = weight_shapes(build_model(hugging_face._settings(config), labels, "bfloat16"))
     assert sum(shape.size for shape in shapes.values()) == count
+
+
+@pytest.mark.parametrize(
+    ("sizes", "name"),
+    [
+        ((96, (2, 2, 6, 2), 7), "swin_tiny"),
+        ((96, (2, 2, 18, 2), 7), "swin_small"),
+        ((128, (2, 2, 18, 2), 12), "swin_base"),
+        ((192, (2, 2, 18, 2), 12), "swin_large"),
+        ((192, (2, 2, 18, 2), 7), "swin_custom"),
+        ((32, (1, 1, 2, 1), 4), "swin_custom"),
+    ],
+)
+def test_import_names_the_true_backbone(sizes, name, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(hugging_face, "read_safetensors", lambda source: {})
+    monkeypatch.setattr(hugging_face, "weight_shapes", lambda model: {})
+    write_tree(tmp_path, {"hub/config.json": json.dumps(hub_config(*sizes))})
+    assert f", {name}, " in cli("import", f"--source={tmp_path}/hub", f"--output={tmp_path}/out")
+    saved = load_model(tmp_path / "out")
+    assert saved.settings.backbone == name and swin_sizes(saved) == sizes
+
+
+def test_stored_sizes_outrank_the_backbones_name(tmp_path):
+    """Version 0.1.0 stored every imported Swin as swin_tiny, with its sizes beside it."""
+    settings = {
+        "family": "mask2former",
+        "frames": 1,
+        "backbone": "swin_tiny",
+        "swin": {"width": 192, "depths": [2, 2, 18, 2], "window": 12},
+        "pixel_decoder": {"width": 256, "layers": 6, "heads": 8, "hidden": 1024},
+        "query_decoder": {"queries": 200, "layers": 9, "heads": 8, "hidden": 2048},
+    }
+    header = {
+        "format_version": 1,
+        "labels": dataclasses.asdict(LABELS),
+        "settings": settings,
+        "size": 800,
+        "frame_step": 1,
+        "fill_void": False,
+        "tracker": "memory",
+        "dataset": "",
+        "scenes": {},
+        "data_checksum": None,
+        "trained_on": [],
+        "stretch": False,
+    }
+    safetensors.numpy.save_file({}, tmp_path / "model.safetensors", {"vps_jax": json.dumps(header)})
+    assert swin_sizes(load_model(tmp_path)) == (192, (2, 2, 18, 2), 12)
 
 
 def test_deformable_sampling_matches_scipy():

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 
@@ -13,6 +14,12 @@ from vps_jax.nn.swin import Swin
 _thin = functools.partial(ResNet, (1, 1, 1, 1), bottleneck=False, width=16)
 _resnet50 = functools.partial(ResNet, (3, 4, 6, 3), bottleneck=True)
 
+SWIN_SIZES: dict[str, dict[str, Any]] = {
+    "swin_tiny": {"width": 96, "depths": (2, 2, 6, 2), "window": 7},
+    "swin_small": {"width": 96, "depths": (2, 2, 18, 2), "window": 7},
+    "swin_base": {"width": 128, "depths": (2, 2, 18, 2), "window": 12},
+    "swin_large": {"width": 192, "depths": (2, 2, 18, 2), "window": 12},
+}
 BACKBONES: dict[str, Callable[..., nn.Module]] = {
     "resnet10_thin": _thin,
     "resnet10_thin_beta": functools.partial(_thin, deep_stem=True, max_pool=False),
@@ -22,10 +29,7 @@ BACKBONES: dict[str, Callable[..., nn.Module]] = {
     "resnet50_beta": functools.partial(_resnet50, deep_stem=True, max_pool=False),
     "hrnet_thin": functools.partial(HRNet, 12, stem_width=12, exchanges=(1, 1, 1), blocks=1),
     "hrnet_w48": functools.partial(HRNet, 48),
-    "swin_tiny": functools.partial(Swin, width=96, depths=(2, 2, 6, 2), window=7),
-    "swin_small": functools.partial(Swin, width=96, depths=(2, 2, 18, 2), window=7),
-    "swin_base": functools.partial(Swin, width=128, depths=(2, 2, 18, 2), window=12),
-    "swin_large": functools.partial(Swin, width=192, depths=(2, 2, 18, 2), window=12),
+    **{name: functools.partial(Swin, **sizes) for name, sizes in SWIN_SIZES.items()},
 }
 
 

@@ -14,6 +14,7 @@ from vps_jax.io.json_files import json_fields
 from vps_jax.model_files import SavedModel
 from vps_jax.models import build_model
 from vps_jax.models.variables import weight_shapes
+from vps_jax.nn.backbones import SWIN_SIZES
 from vps_jax.structures import LabelSpace
 from vps_jax.visualize import track_color
 from vps_jax.weights.sources import fitted, from_torch_layout, locate, read_safetensors
@@ -104,6 +105,19 @@ def _converted(tensors: dict[str, np.ndarray]) -> Iterator[tuple[str, np.ndarray
             )
 
 
+def _backbone_settings(swin: dict[str, Any]) -> dict[str, Any]:
+    """A standard Swin goes by its name. Any other keeps its sizes in a `swin` section."""
+    sizes = {
+        "width": swin["embed_dim"],
+        "depths": tuple(swin["depths"]),
+        "window": swin["window_size"],
+    }
+    for name, standard in SWIN_SIZES.items():
+        if sizes == standard:
+            return {"backbone": name}
+    return {"backbone": "swin_custom", "swin": sizes}
+
+
 def _settings(config: dict[str, Any]) -> ConfigDict:
     swin = config["backbone_config"]
     if (config["model_type"], swin["model_type"], config.get("pre_norm", False)) != (
@@ -117,12 +131,7 @@ def _settings(config: dict[str, Any]) -> ConfigDict:
         {
             "family": "mask2former",
             "frames": 1,
-            "backbone": "swin_tiny",  # With every size replaced by these.
-            "swin": {
-                "width": swin["embed_dim"],
-                "depths": tuple(swin["depths"]),
-                "window": swin["window_size"],
-            },
+            **_backbone_settings(swin),
             "pixel_decoder": {
                 "width": config["feature_size"],
                 "layers": config["encoder_layers"],

@@ -15,6 +15,7 @@ from vps_jax.models.mask2former.postprocess import postprocess, semantic_logits
 from vps_jax.models.mask2former.query_decoder import QueryDecoder
 from vps_jax.nn.backbones import BACKBONES
 from vps_jax.nn.layers import normalize_images
+from vps_jax.nn.swin import Swin
 from vps_jax.structures import Array, Clip, ClipSpec, Detection
 
 
@@ -36,7 +37,10 @@ class Mask2Former(Model):
         settings = self.settings
         if settings.frames > 2:
             raise UserError(f"config.model.frames is 1 or 2, not {settings.frames}.")
-        self.backbone = choose("backbone", settings.backbone, BACKBONES)(**settings.get("swin", {}))
+        if sizes := settings.get("swin"):  # An imported Swin's own sizes outrank the name.
+            self.backbone: nn.Module = Swin(**sizes)
+        else:
+            self.backbone = choose("backbone", settings.backbone, BACKBONES)()
         self.pixel_decoder = PixelDecoder(**settings.pixel_decoder)
         self.query_decoder = QueryDecoder(len(self.labels), **settings.query_decoder)
 
