@@ -5,13 +5,14 @@ import re
 import tarfile
 import tempfile
 from collections.abc import Mapping
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from vps_jax.config.deeplab import DEEPLAB2, vip_deeplab, vps_transformer
-from vps_jax.datasets.label_spaces import CITYSCAPES, KITTI_STEP
+from vps_jax.datasets.label_spaces import CITYSCAPES, KITTI_STEP, MOTCHALLENGE_STEP
 from vps_jax.errors import UserError, about, choose, name_some
 from vps_jax.io.files import TAR_ERRORS, is_stray, local_path, natural_key, tar_members
 from vps_jax.model_files import SavedModel
@@ -35,6 +36,31 @@ RECIPES = {
     "cityscapes_dvps": Recipe(CITYSCAPES, 1024, (512, 1024), frame_step=5),
     "cityscapes": Recipe(CITYSCAPES, 1024, (1024, 2048)),
     "kitti_step": Recipe(KITTI_STEP, 375, (384, 1248), stuff_area=0),
+    "motchallenge_step": Recipe(MOTCHALLENGE_STEP, 1080, (1088, 1920), stuff_area=0),
+}
+
+# The model zoo's names are BACKBONE_osSTRIDE_MODEL_DATA, but for a few of other models.
+_ZOO_NAME = re.compile(r"_os(?P<stride>16|32)_[a-z]+_deeplab_(?P<data>.+)")
+_OTHER_ZOO_NAME = re.compile(r"kmax_\w+_train|max_deeplab_\w+_os\d+_|\w+_imagenet1k")
+# The first that fits DATA gives the classes. Net surgery cut Cityscapes' down to MOTChallenge's.
+_ZOO_DATA = {
+    r"cityscapes\w+_netsurgery_last_layer|motchallenge": "motchallenge_step",
+    r"cityscapes_dvps": "cityscapes_dvps",
+    r"cityscapes": "cityscapes",
+    r"kitti": "kitti_step",
+}
+# What a zoo name can say that rules its checkpoint out.
+_UNSUPPORTED = {
+    r"imagenet1k": "an ImageNet classifier",
+    r"^kmax_": "kMaX-DeepLab",
+    r"^max_deeplab": "MaX-DeepLab",
+    r"axial_deeplab": "Axial-DeepLab",
+    r"motion_deeplab|netsurgery_first": "Motion-DeepLab",
+    r"^mobilenet": "built on MobileNet",
+    r"^wide_resnet": "built on Wide-ResNet",
+    r"^swidernet": "built on SWideRNet",
+    r"_deeplab_coco": "trained on COCO",
+    r"_deeplab_semkitti": "trained on SemKITTI-DVPS",
 }
 
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
@@ -88,13 +114,27 @@ def _find_prefix(folder: pathlib.Path, source: str) -> pathlib.Path:
     return max(found, key=lambda path: natural_key(path.name)).with_suffix("")
 
 
-def _read_prefix(prefix: pathlib.Path, source: str) -> dict[str, np.ndarray]:
+def _import_tensorflow() -> ModuleType:
     try:
-        import tensorflow as tf
-    except ImportError:
+        import tensorflow
+    except Exception as error:  # Beside a NumPy that it doesn't know, it can raise anything.
+        if isinstance(error, ModuleNotFoundError) and error.name == "tensorflow":
+            cause = "isn't installed"
+        else:
+            reason = str(error).strip().partition("\n")[0]
+            cause = (
+                f"fails to import beside NumPy {np.__version__} ({type(error).__name__}: {reason})"
+            )
         raise UserError(
-            "reading DeepLab2's files needs TensorFlow: pip install 'vps_jax[deeplab2]'."
+            f"reading DeepLab2's files needs TensorFlow, which {cause}. Add the deeplab2 extra, "
+            'which brings a TensorFlow and a NumPy that work together: pip install ".[deeplab2]" '
+            'in a checkout, or else pip install "tensorflow>=2.22.1" "numpy<2.6".'
         ) from None
+    return tensorflow
+
+
+def _read_prefix(prefix: pathlib.Path, source: str) -> dict[str, np.ndarray]:
+    tf = _import_tensorflow()
     try:
         reader = tf.train.load_checkpoint(str(prefix))
         return {
@@ -178,20 +218,46 @@ def convert(
     )
 
 
+def _zoo_name(source: str) -> str:
+    """The innermost part of a path that is named as in the model zoo, if any is."""
+    parts = reversed(pathlib.PurePath(source).parts)
+    return next((x for x in parts if _ZOO_NAME.search(x) or _OTHER_ZOO_NAME.match(x)), "")
+
+
+def _read_zoo_name(name: str) -> tuple[str | None, int | None]:
+    """The data set and the output stride, as far as the name gives them."""
+    for pattern, what in _UNSUPPORTED.items():
+        if re.search(pattern, name):
+            raise UserError(
+                f"by its name this is {what}. Only Panoptic-DeepLab and ViP-DeepLab on ResNet-50 "
+                f"or -50-Beta can be imported, for {', '.join(RECIPES)}. If the name misleads, "
+                "give --dataset and --output_stride."
+            )
+    if not (fields := _ZOO_NAME.search(name)):
+        return None, None
+    datasets = (x for pattern, x in _ZOO_DATA.items() if re.match(pattern, fields["data"]))
+    return next(datasets, None), int(fields["stride"])
+
+
 def load_checkpoint(
     source: str, dataset: str | None = None, output_stride: int | None = None
 ) -> SavedModel:
     """No checkpoint holds its data set or output stride, but the model zoo's names do."""
     if not any(local_path(f"{source}{suffix}").exists() for suffix in ("", ".index")):
         raise UserError(f"{source}: no such archive, folder or checkpoint.")
-    names = "|".join(RECIPES)
-    zoo_name = re.search(rf"_os(16|32)_(?:panoptic|vip)_deeplab_({names})", source)
-    if zoo_name:
-        output_stride, dataset = output_stride or int(zoo_name[1]), dataset or zoo_name[2]
+    name = "" if dataset and output_stride else _zoo_name(source)
+    with about(source):
+        named_dataset, named_stride = _read_zoo_name(name)
+    dataset, output_stride = dataset or named_dataset, output_stride or named_stride
     if not dataset or not output_stride:
         raise UserError(
-            f"{source} doesn't say what it was trained on. Give --dataset={names} and "
+            f"{source} doesn't say what it was trained on. Give --dataset={'|'.join(RECIPES)} and "
             "--output_stride=32|16, as in its DeepLab2 config."
         )
     choose("data set", dataset, RECIPES)
-    return convert(source, read_tensors(source), dataset, output_stride)
+    model = convert(source, read_tensors(source), dataset, output_stride)
+    if "_trainval" in name:
+        print(f"It was trained on the val split of {dataset} too, so a score there means nothing.")
+    if "_netsurgery_" in name and dataset == named_dataset:
+        return model._replace(trained_on=["cityscapes"])
+    return model
