@@ -1,6 +1,7 @@
 """Runs DeepLab2 for the peer tests and the benchmarks, in an environment of its own.
 
 Usage: deeplab2_side.py TASK FOLDER [CONFIG]. Arrays come in FOLDER/in.npz and leave in out.npz.
+DeepLab2 needs TensorFlow 2.15, so this file must run on Python 3.11.
 """
 
 import functools
