@@ -28,11 +28,11 @@ TPU_TOOLS = ("env", "flock", "setsid", "ssh-add", "ssh-agent", "ssh-keygen")
 # `fault KIND N` makes the next N calls of that kind fail, and `strikes KIND` uses one up.
 PRELUDE = """#!/usr/bin/env bash
 fault() { for ((n = 0; n < $2; n++)); do touch "$CLOUD/faults/$1.$n"; done; }
-pending() { compgen -G "$CLOUD/faults/$1.*"; }
-strikes() { local all; all=$(pending "$1") && rm "${all%%$'\\n'*}"; }
+pending() { faults=("$CLOUD/faults/$1".*); [ -e "$faults" ]; }
+strikes() { pending "$1" && rm "$faults"; }
 record() { echo "$2" >>"$CLOUD/$1"; }
 wait_until() {
-  until eval "$1" >/dev/null; do ((SECONDS < 30)) || exit 99; sleep 0.02; done
+  until eval "$1"; do ((SECONDS < 30)) || exit 99; sleep 0.02; done
 }
 """
 
@@ -112,6 +112,7 @@ wait_until '[ -s "$CLOUD/runs$((1 - WORKER))" ]'
 eval "$TRAINING"
 """
 UNTIL_RELEASED = """wait_until '[ -e "$CLOUD/released" -o ! -d "$HOME" ]'"""
+SUSPENSION = f'echo SUSPENDED >"$CLOUD/state"; {UNTIL_RELEASED}'
 
 
 class Cloud:
@@ -264,7 +265,7 @@ def test_a_healthy_run_outlasts_a_lost_connection(fault, tpu):
 @pytest.mark.parametrize(
     "preemption",
     [
-        pytest.param('echo SUSPENDED >"$CLOUD/state"', id="at once"),
+        pytest.param(SUSPENSION, id="at once"),
         pytest.param('fault lag 3; echo SUSPENDING >"$CLOUD/state"; exit 143', id="shown late"),
     ],
 )
@@ -277,8 +278,7 @@ def test_a_preempted_slice_is_replaced(preemption, tpu):
 
 
 def test_a_preempted_run_is_no_success(ready):
-    training = 'echo SUSPENDED >"$CLOUD/state"'
-    assert "preempted" in ready.launch("run", *FLAGS, training=training, status=143)
+    assert "preempted" in ready.launch("run", *FLAGS, training=SUSPENSION, status=143)
 
 
 def test_a_slice_that_its_user_deletes_is_not_replaced(tpu):
@@ -320,6 +320,7 @@ def test_a_step_that_fails_once_is_tried_again(fault, tpu):
     tpu.fault(fault, 1)
     tpu.launch("train", *FLAGS)
     assert tpu.runs == [1, 1] and not tpu.lines("state")
+    assert not any((tpu.folder / "faults").iterdir())
 
 
 @pytest.mark.parametrize("fault", ["install", "unreachable0"])
