@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import sys
 
 _HUGE_PAGES = "glibc.malloc.hugetlb"
@@ -34,9 +35,17 @@ def ask_for_huge_pages() -> bool:
 
 
 def restart_with_huge_pages() -> None:
-    """glibc reads its settings only at the start. A notebook that runs us is left as it is."""
-    words = sys.argv[1:]
-    if words and sys.orig_argv[-len(words) :] == words and ask_for_huge_pages():
+    """glibc reads its settings only at the start. A program that isn't ours is left as it is."""
+    # What Python was told to run: without the program's own flags, and switches such as -u.
+    launch = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
+    match [word for word in launch if not re.fullmatch(r"-[BEIOPqsSu]+", word)]:
+        case ["-m", "vps_jax.main"]:
+            is_ours = True
+        case [script]:
+            is_ours = os.path.basename(script) == "vps-jax"
+        case _:
+            is_ours = False
+    if is_ours and ask_for_huge_pages():
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
 
