@@ -2,9 +2,10 @@
 
 import json
 import pathlib
+import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,8 +13,8 @@ import numpy as np
 from vps_jax import hosts
 from vps_jax.errors import UserError
 from vps_jax.io.files import write_atomically
+from vps_jax.training.tensorboard import TensorBoard
 
-T = TypeVar("T")
 _MAX_SKIPPED_IN_A_ROW = 20
 
 
@@ -29,7 +30,7 @@ class Meter:
         self._steps: list[dict[str, Any]] = []
         self._since, self._waited = time.monotonic(), 0.0
 
-    def timed(self, batches: Iterable[T]) -> Iterator[T]:
+    def timed[T](self, batches: Iterable[T]) -> Iterator[T]:
         asked = time.monotonic()
         for batch in batches:
             self._waited += time.monotonic() - asked
@@ -68,34 +69,32 @@ class Log:
     """Every process keeps the history, and the lead writes it."""
 
     def __init__(self, folder: pathlib.Path, resumed_step: int) -> None:
-        import tensorboardX
-
         self._path = folder / "history.jsonl"
         lines = self._path.read_text().splitlines() if self._path.exists() else []
         # What was logged after the checkpoint is about to be done again.
         self.history = [entry for entry in map(json.loads, lines) if entry["step"] <= resumed_step]
-        self._events = None
+        self._board = None
         if hosts.is_lead():
-            self._events = tensorboardX.SummaryWriter(
-                str(folder / "tensorboard"), purge_step=resumed_step + 1
-            )
+            self._board = TensorBoard(folder / "tensorboard", first_step=resumed_step + 1)
 
     def scalars(self, stage: str, step: int, values: Mapping[str, float]) -> None:
         self.history.append({"stage": stage, "step": step, **values})
-        for name, value in values.items():
-            if self._events:
-                self._events.add_scalar(name, value, step)
+        if self._board:
+            for name, value in values.items():
+                self._board.scalar(name, step, value)
 
     def pictures(self, step: int, pictures: Mapping[str, np.ndarray]) -> None:
-        for number, picture in enumerate(pictures.values()):
-            if self._events:
-                name = f"frame_truth_prediction/{number}"
-                self._events.add_image(name, picture, step, dataformats="HWC")
+        if self._board:
+            for number, picture in enumerate(pictures.values()):
+                self._board.picture(f"frame_truth_prediction/{number}", step, picture)
 
     def save(self) -> None:
-        if hosts.is_lead():
+        """Writes the whole history, so a later call makes up for one that failed."""
+        try:
             write_atomically(self._path, "".join(f"{json.dumps(x)}\n" for x in self.history))
+        except Exception as error:  # A bucket's client has error types of its own.
+            print(f"\nCan't write {self._path} for now: {error}", file=sys.stderr)
 
     def close(self) -> None:
-        if self._events:
-            self._events.close()
+        if self._board:
+            self._board.close()
