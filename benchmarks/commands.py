@@ -15,8 +15,8 @@ from benchmarks import scenes
 from benchmarks.networks import random_model
 from benchmarks.scoring import write_clips
 from benchmarks.timing import median_seconds, run_command
+from configs import kitti_step_r18
 from vps_jax.config.deeplab import vps_transformer
-from vps_jax.config_files import load_config
 from vps_jax.datasets.label_spaces import CITYSCAPES
 from vps_jax.io.images import encode_image
 from vps_jax.io.label_files import encode_step
@@ -73,7 +73,7 @@ def predict_cli() -> dict[str, Any]:
 
 
 def _predict_inputs(folder: pathlib.Path) -> Iterator[tuple[str, tuple[float, float]]]:
-    save_model(folder, random_model(load_config("configs/kitti_step_r18.py"), 384))
+    save_model(folder, random_model(kitti_step_r18.get_config(), 384))
     short = _video(folder / "short.mp4", (720, 1280), 30)
     _predict(folder, short)  # Compiles.
     yield "predict, 30 frames of 720p", _predict(folder, short)

@@ -12,6 +12,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from benchmarks.timing import median_seconds, seconds
+from vps_jax.config.loading import settings_of
 from vps_jax.datasets.label_spaces import CITYSCAPES
 from vps_jax.model_files import SavedModel
 from vps_jax.models import build_model
@@ -25,12 +26,13 @@ def random_frames(size: Size) -> np.ndarray:
 
 
 def random_model(config: ConfigDict, short_side: int) -> SavedModel:
-    weights = init_weights(build_model(config.model, CITYSCAPES), seed=0)
+    settings = settings_of(config).model
+    weights = init_weights(build_model(settings, CITYSCAPES), seed=0)
     if "instance/center/bias" in weights:
         # Random weights find no object, which would spare the grouping. These fill every slot.
         weights["instance/center/bias"] += 1e3
     return SavedModel(
-        weights, CITYSCAPES, config.model, short_side, 1, False, config.tracker, "", {}, "", []
+        weights, CITYSCAPES, settings, short_side, 1, False, config.tracker, "", {}, "", []
     )
 
 

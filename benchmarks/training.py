@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 from benchmarks import scenes
 from benchmarks.networks import timed_training
 from vps_jax.config.deeplab import vps_transformer
+from vps_jax.config.loading import settings_of
 from vps_jax.datasets.base import Frame, Sequence
 from vps_jax.datasets.label_spaces import CITYSCAPES
 from vps_jax.io.files import File
@@ -35,12 +36,12 @@ def training_step(config: ConfigDict, stage: ConfigDict) -> tuple[dict[str, Any]
         np.ones((1, *CROP), bool),
         np.zeros(1, bool),
     )
-    config.batch_size = 1
-    model, layout = build_model(config.model, CITYSCAPES), make_layout(config)
-    optimizer = make_optimizer(config.optimizer, 1e-5, steps=1000)
+    settings = settings_of(config, {"batch_size": "1"})
+    model, layout = build_model(settings.model, CITYSCAPES), make_layout(settings)
+    optimizer = make_optimizer(settings.optimizer, 1e-5, steps=1000)
     params, statistics, frozen = split_weights(init_weights(model, seed=0), stage.frozen)
     state = TrainState(params, statistics, jax.jit(optimizer.init)(params))
-    step = make_step(model, optimizer, layout, config)
+    step = make_step(model, optimizer, layout, settings)
     inputs = layout.place_weights(frozen), layout.place_clips(clip), np.zeros(2, np.int32)
     return timed_training(step, layout.place_weights(state), *inputs), clip
 
@@ -58,7 +59,7 @@ def loader() -> dict[str, Any]:
         Frame(str(i), File("", lambda: image), lambda: truth._replace(slots=decode_values(slots)))
         for i in range(30)
     ]
-    data, count = vps_transformer().data, 96
+    data, count = settings_of(vps_transformer()).data, 96
     stream = batches([Sequence("", frames)], ClipSpec(2), data, 8, 1, 0, range(count // 8))
     wall, processor = time.perf_counter(), time.process_time()
     assert sum(len(clips.images) for clips in stream) == count

@@ -14,10 +14,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from vps_jax.config.deeplab import DEEPLAB2, vps_transformer
-from vps_jax.config_files import flatten, load_config
+from vps_jax.config.fields import flatten
+from vps_jax.config.loading import load_config
 from vps_jax.errors import UserError
 from vps_jax.metrics.tables import as_text
-from vps_jax.training.run_folder import check_folder
+from vps_jax.training.resume import job_in, read_request
 
 
 class Run(NamedTuple):
@@ -51,7 +52,7 @@ _STAGE1_ONLY = {
 _SINGLE = {"model.single_decoder": True}
 _PURE = {"model.video.pure": True, "model.video.heads": 8}
 # The demo table's rows differ in their video method alone, so ViP-DeepLab gets the others' network.
-_DEMO_MODEL = dict(flatten(vps_transformer("demo").model))
+_DEMO_MODEL = dict(flatten(vps_transformer("demo").model.to_dict()))
 _SAME_NETWORK = {f"model.{field}": _DEMO_MODEL[field] for field, _ in flatten(DEEPLAB2)}
 _DEMO_BUDGET = {"stages.stage2.steps": 300, "stages.stage3.steps": 40}
 
@@ -234,10 +235,12 @@ def summarize(table: Table, jobs: Mapping[tuple[str, int], Job]) -> str:
 
 
 def _train(jobs: Sequence[Job]) -> None:
-    for job in jobs:  # A mistake in the last run shouldn't wait for the first.
-        check_folder(job.folder, load_config(job.config, job.overrides))
-    for job in jobs:
-        if not (job.folder / "metrics.json").is_file():
+    # A mistake in the last run shouldn't wait for the first.
+    found = [job_in(job.folder, read_request(job.config, job.overrides)) for job in jobs]
+    for job, (run, stored, notice) in zip(jobs, found):
+        if stored and run.settings == stored.settings and (job.folder / "metrics.json").is_file():
+            print(notice, end="\n" if notice else "")
+        else:
             command = [sys.executable, "-m", "vps_jax.main", *job.flags()]
             if subprocess.run(command, check=False).returncode:
                 raise UserError(f"{job.folder} stopped, as said above. The same command resumes.")

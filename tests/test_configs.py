@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 
 from launch import tables
-from vps_jax.config_files import load_config
+from vps_jax.config.loading import load_config
 from vps_jax.datasets.label_spaces import CITYSCAPES
 from vps_jax.models import build_model
 from vps_jax.models.variables import as_variables, weight_shapes
 from vps_jax.predict import detect, memory_shapes
 from vps_jax.tracking import TRACKERS
 from vps_jax.training.dry_run import abstract_step
-from vps_jax.training.plan import active_stages, check_model
+from vps_jax.training.plan import check_model
 from vps_jax.training.step import make_layout
 
 CONFIGS = sorted(p.name for p in (pathlib.Path(__file__).parents[1] / "configs").glob("[!_]*.py"))
@@ -39,7 +39,7 @@ def slow_unless(names, *quick):
 def last_step(config):
     model = build_model(config.model, CITYSCAPES, "bfloat16")
     check_model(config)
-    *_, stage = active_stages(config).values()
+    *_, stage = config.active_stages.values()
     return model, *abstract_step(config, stage, model, make_layout(config))
 
 

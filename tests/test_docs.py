@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from vps_jax.config_files import load_config
+from vps_jax.config.loading import load_config
 from vps_jax.main import parse
 
 ROOT = pathlib.Path(__file__).parents[1]
@@ -25,7 +25,8 @@ def test_links_and_commands(page):
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         if line.startswith("python -m vps_jax.main"):
             args = parse(shlex.split(line)[3:])
-            assert args.command != "train" or load_config(args.config, args.overrides)
+            is_recipe = args.command == "train" and not args.config.endswith(".json")
+            assert not is_recipe or load_config(args.config, args.overrides)
 
 
 def test_python_examples(smoke_run, tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ import sys
 import vps_jax
 
 # A module imports only from its own name, and from names before it.
-ORDER = """errors process structures parallel config config_files hosts sharding ops io visualize
+ORDER = """errors process structures parallel config hosts sharding ops io visualize
 panorama metrics tracking datasets nn models model_files checkpoints optimizer weights predict
 predict_files score evaluate pages report retrack track_files compare compare_report export training
 commands main""".split()  # noqa: SIM905
@@ -52,4 +52,8 @@ def test_the_package_declares_what_it_imports_and_ships_every_folder():
     lines = setup["options"]["install_requires"].lower().replace("-", "_").split()
     declared = {modules.get(name, name) for name in (re.match(r"\w+", line)[0] for line in lines)}
     assert imported - declared - sys.stdlib_module_names == {"vps_jax", "tensorflow"}  # An extra.
-    assert declared - imported == {"flatbuffers", "importlib_resources"}  # See setup.cfg.
+    assert declared - imported == {
+        "absl_py",
+        "flatbuffers",
+        "importlib_resources",
+    }  # See setup.cfg.

@@ -4,7 +4,7 @@ import pytest
 from helpers import png
 
 from vps_jax import VOID, Panoptic
-from vps_jax.config_files import load_config
+from vps_jax.config.loading import load_config
 from vps_jax.datasets import get_dataset, loader
 from vps_jax.datasets.base import Frame, Sequence, Source
 from vps_jax.io.files import File

@@ -11,7 +11,7 @@ from scipy import ndimage, special
 
 import vps_jax
 from vps_jax import VOID, LabelSpace
-from vps_jax.config_files import load_config
+from vps_jax.config.loading import load_config
 from vps_jax.datasets.label_spaces import CITYSCAPES
 from vps_jax.model_files import load_model
 from vps_jax.models import build_model

@@ -11,7 +11,7 @@ from helpers import LABELS, randomized, row
 from scipy import ndimage, optimize
 
 import vps_jax
-from vps_jax.config_files import load_config
+from vps_jax.config.loading import load_config
 from vps_jax.models import build_model
 from vps_jax.models.mask2former import loss
 from vps_jax.models.variables import as_variables, weight_shapes

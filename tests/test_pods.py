@@ -20,10 +20,10 @@ from test_train import IMAGE_STAGE_ONLY, SMOKE, changed, history
 
 from vps_jax import UserError, load
 from vps_jax.checkpoints import saved_steps
-from vps_jax.config_files import load_config
 from vps_jax.io.files import any_path
 from vps_jax.model_files import load_model, save_model
 from vps_jax.training import run_folder
+from vps_jax.training.resume import read_request
 
 ROOT = pathlib.Path(__file__).parents[1]
 # Three scenes to score, which divide evenly over neither processes nor devices.
@@ -33,6 +33,10 @@ FAMILIES = {
         SMOKE,
         *("--config.stages.stage1.steps=0", "--config.stages.stage2.steps=0"),
         "--config.stages.stage3.frozen=()",
+    ),
+    "vip_deeplab": (
+        "--config=configs/vip_deeplab.py:smoke",
+        *("--config.stages.stage1.steps=0", "--config.stages.stage2.steps=0"),
     ),
     "mask2former": (
         "--config=configs/mask2former_swin_t.py:smoke",
@@ -213,13 +217,12 @@ def test_in_a_bucket_models_open_and_the_later_job_takes_over(smoke_run, monkeyp
 
     monkeypatch.setattr(type(epath.backend.fsspec_backend), "fs", lambda *_: Bucket())
     monkeypatch.setattr(epath.gpath, "_is_tf_installed", lambda: False)
-    folder, config = any_path("gs://bucket/run"), load_config("configs/global_s1.py:smoke")
-    first, second = (run_folder.Claim(folder, config, "data") for _ in range(2))
+    folder, run = any_path("gs://bucket/run"), read_request("configs/global_s1.py:smoke", {}).run
+    first, second = (run_folder.Claim(folder, run, None) for _ in range(2))
     second.check()
     with pytest.raises(UserError, match="taken over"):
         first.check()
-    with pytest.raises(UserError, match="on other frames"):
-        run_folder.check_folder(folder, config, "other data")
+    assert run_folder.read_run(folder / "config.json") == run
     save_model(folder / "stage1", load_model(smoke_run))
     assert not changed(smoke_run, "gs://bucket/run/stage1")
     assert load("gs://bucket/run/stage1").tracker == "flow"

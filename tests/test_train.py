@@ -10,7 +10,7 @@ import pytest
 from helpers import snapshot, write_tree
 
 from vps_jax import UserError
-from vps_jax.config_files import load_config
+from vps_jax.config.loading import load_config
 from vps_jax.model_files import load_model
 from vps_jax.models.base import Model
 from vps_jax.structures import Clip
@@ -18,6 +18,7 @@ from vps_jax.training.logs import Meter
 from vps_jax.training.step import TrainState, make_layout, make_step
 
 SMOKE = "--config=configs/global_s1.py:smoke"
+LABEL = "panoptic_maps/train/0000/000003.png"
 IMAGE_STAGE_ONLY = ("--config.stages.stage2.steps=0", "--config.stages.stage3.steps=0")
 
 
@@ -79,6 +80,9 @@ def test_other_classes_replace_the_head_and_bad_steps_are_skipped(smoke_run, cli
     }
     assert fresh == {"semantic/logits/kernel", "semantic/logits/bias"}
     assert all(np.isfinite(x).all() for x in load_model(tmp_path / "run").weights.values())
+    write_tree(source, {"panoptic_maps/train/0001/000000.png": fixtures.step_files()[LABEL]})
+    again = (SMOKE, *data, *start, overflow, *IMAGE_STAGE_ONLY, f"--workdir={tmp_path}/run")
+    assert "on other frames" in cli(*again, fails=True)
     assert "classes" in cli(
         "evaluate", f"--model={tmp_path}/run", "--dataset=synthetic", fails=True
     )
@@ -130,7 +134,7 @@ def test_no_data_says_what_to_do(cli, tmp_path):
         ("--config.data.crop=(50,64)", "multiples of 32"),
         ("--config.data.name=kitty", "unknown data set"),
         ("--config.model.backbone=vgg", "unknown backbone"),
-        ("--config.model.video.attention=all", "unknown attention"),
+        ("--config.model.video.attention=all", "can't be 'all'"),
         ("--config.model.video.heads=5", "heads"),
         ("--config.model.flow.enabled=false", "needs flow"),
         ("--config.stages.stage2.frozen=('backbon/*',)", "backbon/*"),
@@ -188,6 +192,12 @@ def test_a_run_of_bad_steps_stops_the_job():
         meter.add({"skipped": jnp.bool_(skipped)})
     with pytest.raises(UserError, match="20 steps in a row"):
         meter.summary()
+
+
+def test_slow_steps_are_saved_by_the_clock(cli, tmp_path):
+    flags = ("--config.checkpoint_minutes=1e-9", "--config.log_every=50")
+    cli(SMOKE, *IMAGE_STAGE_ONLY, *flags, f"--workdir={tmp_path}")
+    assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["1", "2"]
 
 
 def test_the_best_model_and_a_trace_are_kept(cli, tmp_path):

@@ -3,13 +3,14 @@
 import contextlib
 import json
 import pathlib
+import re
+import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
@@ -17,10 +18,19 @@ from vps_jax import hosts
 from vps_jax.errors import UserError
 from vps_jax.io.files import is_remote
 
+type Arrays = dict[str, dict[str, jax.Array]]
+type Shardings = Callable[[Any], Any]  # From a tree of shapes to a tree of shardings.
+
+# TensorStore's words for a failure that says nothing about the files.
+_PASSING = re.compile(
+    "UNAVAILABLE|DEADLINE_EXCEEDED|RESOURCE_EXHAUSTED|PERMISSION_DENIED|UNAUTHENTICATED|ABORTED"
+    "|Input/output error|Stale file handle"
+)
+
 
 class Checkpoint(NamedTuple):
     position: dict[str, Any]  # Where in the run it was saved, with `step`.
-    arrays: dict[str, dict[str, np.ndarray]]  # Whole, whatever devices saved them.
+    arrays: Arrays
 
 
 def _folder(workdir: pathlib.Path) -> pathlib.Path:
@@ -33,40 +43,116 @@ def saved_steps(workdir: pathlib.Path) -> list[int]:
     return sorted(ocp.utils.checkpoint_steps(folder)) if folder.exists() else []
 
 
-def _checksum(arrays: Any, xp: Any = np) -> Any:
-    """The sum of all 32-bit words, which doesn't depend on how they are split."""
-    sums = [x.view(xp.uint32).sum(dtype=xp.uint32) for x in jax.tree.leaves(arrays)]
-    return xp.stack(sums).sum(dtype=xp.uint32)
+@jax.jit
+def _checksums(arrays: Arrays) -> Arrays:
+    """For each array, the sum of its 32-bit words, each hashed with its place in the array."""
+
+    def checksum(x: jax.Array) -> jax.Array:
+        places = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape)
+        words = x.view(jnp.uint32) ^ places * jnp.uint32(0x9E3779B9)
+        words = (words ^ words >> 16) * jnp.uint32(0x85EBCA6B)
+        return (words ^ words >> 13).sum(dtype=jnp.uint32)
+
+    return jax.tree.map(checksum, arrays)
 
 
-_device_checksum = jax.jit(lambda arrays: _checksum(arrays, jnp))
+@jax.jit
+def _format_1_checksum(arrays: Arrays) -> jax.Array:
+    sums = [x.view(jnp.uint32).sum(dtype=jnp.uint32) for x in jax.tree.leaves(arrays)]
+    return jnp.stack(sums).sum(dtype=jnp.uint32)
 
 
-def _read(folder: Any) -> Checkpoint | None:
-    """None if it is damaged."""
+def _checksums_by_name(arrays: Arrays) -> dict[str, dict[str, int]]:
+    return jax.tree.map(int, jax.device_get(_checksums(arrays)))
+
+
+def _load(folder: pathlib.Path, shardings: Shardings) -> Checkpoint | None:
+    """This process's shards, unchecked. None if the files make no sense."""
     handler, path = ocp.PyTreeCheckpointHandler(), epath.Path(folder) / "arrays"
     try:
         position = json.loads((folder / "position" / "metadata").read_text())
-        as_numpy = ocp.RestoreArgs(restore_type=np.ndarray)
-        wanted = jax.tree.map(lambda _: as_numpy, handler.metadata(path).tree)
+        placed = shardings(handler.metadata(path).tree)
+        wanted = jax.tree.map(lambda sharding: ocp.ArrayRestoreArgs(sharding=sharding), placed)
         arrays = handler.restore(path, args=ocp.args.PyTreeRestore(restore_args=wanted))
-        whole = position["checksum"] == _checksum(arrays) and str(position["step"]) == folder.name
-    except (MemoryError, PermissionError, ConnectionError, TimeoutError):
-        raise
-    except Exception:  # Orbax and TensorStore report damage under many types, plain ones too.
+        return Checkpoint(position, arrays)
+    except Exception as error:  # Orbax and TensorStore report damage under many types.
+        _hush_abandoned_reads()
+        cause: BaseException | None = error
+        while cause:
+            is_system_error = isinstance(cause, OSError | MemoryError)
+            if _PASSING.search(str(cause)) or (
+                is_system_error and not isinstance(cause, FileNotFoundError)
+            ):
+                raise _unreadable(folder, cause) from None
+            cause = cause.__cause__
         return None
-    return Checkpoint(position, arrays) if whole else None
 
 
-def restore(workdir: pathlib.Path) -> Checkpoint | None:
-    """The newest whole checkpoint. Damaged newer ones are moved aside. Every process calls it."""
+def _hush_abandoned_reads() -> None:
+    """When one read fails, Orbax closes its event loop, and each other read prints a traceback."""
+    report = sys.unraisablehook
+
+    def hook(event: Any) -> None:
+        if str(event.exc_value) != "Event loop is closed":
+            report(event)
+
+    sys.unraisablehook = hook
+
+
+def _unreadable(folder: pathlib.Path, error: BaseException) -> UserError:
+    cause = str(error).partition(" [source")[0] or type(error).__name__
+    return UserError(
+        f"couldn't read {folder}: {cause}. Nothing was changed, and the same command tries again. "
+        "If the fault stays, move that folder away to resume from the checkpoint before it."
+    )
+
+
+def _read_every_file(folder: pathlib.Path) -> None:
+    for path in folder.iterdir():
+        if path.is_dir():
+            _read_every_file(path)
+        else:
+            path.read_bytes()
+
+
+def _read_checked(folder: pathlib.Path, shardings: Shardings) -> Checkpoint | None:
+    checkpoint = _load(folder, shardings)
+    if not all(hosts.gather(checkpoint is not None)) or checkpoint is None:
+        return None
+    position, arrays = checkpoint
+    if "checksum" in position:
+        intact = position["checksum"] == int(_format_1_checksum(arrays))
+    else:
+        intact = position.get("checksums") == _checksums_by_name(arrays)
+    return checkpoint if intact and str(position.get("step")) == folder.name else None
+
+
+def _read(folder: pathlib.Path, shardings: Shardings) -> Checkpoint | None:
+    """None if it is proven damaged: it fails twice, though each of its files can be read.
+
+    One failure proves nothing, as Orbax reports a file that it can't reach as missing.
+    """
+    if checkpoint := _read_checked(folder, shardings):
+        return checkpoint
+    try:
+        if hosts.is_lead():
+            _read_every_file(folder)
+    except OSError as error:
+        raise _unreadable(folder, error) from None
+    return _read_checked(folder, shardings)
+
+
+def restore(workdir: pathlib.Path, shardings: Shardings) -> Checkpoint | None:
+    """The newest whole checkpoint. Damaged newer ones are moved aside.
+
+    Every process calls it, and reads only the shards that `shardings` puts on its own devices.
+    """
     folder, damaged = _folder(workdir), list[int]()
     steps = hosts.gather(saved_steps(workdir))
     if any(seen != steps[0] for seen in steps):
         raise UserError(f"the hosts see different files in {workdir}. They must share it.")
     for step in reversed(steps[0]):
-        checkpoint = _read(folder / str(step))
-        if all(hosts.gather(checkpoint is not None)):
+        if checkpoint := _read(folder / str(step), shardings):
             break
         damaged.append(step)
     else:
@@ -91,8 +177,8 @@ class Checkpoints:
         options = ocp.CheckpointManagerOptions(max_to_keep=keep, cleanup_tmp_directories=True)
         self._manager = ocp.CheckpointManager(_folder(workdir), options=options)
 
-    def save(self, position: dict[str, Any], arrays: dict[str, dict[str, jax.Array]]) -> None:
-        position = position | {"checksum": int(_device_checksum(arrays))}
+    def save(self, position: dict[str, Any], arrays: Arrays) -> None:
+        position = position | {"checksums": _checksums_by_name(arrays)}
         items = {"position": ocp.args.JsonSave(position), "arrays": ocp.args.PyTreeSave(arrays)}
         with self._writing():
             self._manager.save(position["step"], args=ocp.args.Composite(**items), force=True)

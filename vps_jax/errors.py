@@ -2,9 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class UserError(ValueError):
@@ -26,7 +23,7 @@ def name_some(items: Sequence[object], limit: int = 5) -> str:
     return names if len(items) <= limit else f"{names} and {len(items) - limit} more"
 
 
-def choose(kind: str, name: str, table: Mapping[str, T]) -> T:
+def choose[T](kind: str, name: str, table: Mapping[str, T]) -> T:
     """`table[name]`, or an error that lists the choices."""
     if name not in table:
         raise UserError(f"unknown {kind} {name!r}. Choose from: {', '.join(table)}.")

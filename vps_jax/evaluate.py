@@ -94,7 +94,7 @@ class _Tally:
         self.examples: dict[str, np.ndarray] = {}
         self.flow_errors = np.zeros(3)  # Sums of the model's error, zero flow's, and 1.
 
-    def merge(self, other: "_Tally") -> "_Tally":
+    def merge(self, other: _Tally) -> _Tally:
         for variant, scorer in self.scorers.items():
             scorer.merge(other.scorers[variant])
         self.examples |= other.examples

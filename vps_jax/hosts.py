@@ -3,26 +3,34 @@
 import contextlib
 import glob
 import importlib.util
+import itertools
 import os
 import pickle
 import signal
 import threading
+import uuid
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import jax
 import numpy as np
+from etils import epath
 from jax.experimental import multihost_utils
 
 from vps_jax.errors import UserError
 
-T = TypeVar("T")
+_FOREVER_MS = 30 * 24 * 3600 * 1000
+_barrier_numbers = itertools.count()
 
 
 def join() -> None:
     """Joins the job's other processes, if the environment names any. Otherwise contacts nothing."""
-    if jax.distributed.is_initialized():
-        return
+    if not jax.distributed.is_initialized():
+        _connect()
+        if jax.process_count() > 1:
+            _agree_on_compilation_cache()
+
+
+def _connect() -> None:
     if address := os.environ.get("JAX_COORDINATOR_ADDRESS"):
         count, index = (os.environ.get(f"JAX_{x}", "") for x in ("NUM_PROCESSES", "PROCESS_ID"))
         if not (count.isdecimal() and index.isdecimal() and int(index) < int(count)):
@@ -38,29 +46,71 @@ def join() -> None:
         jax.distributed.initialize()
 
 
+def _agree_on_compilation_cache() -> None:
+    """Turns the cache off, unless all processes share one that never evicts.
+
+    GPUs compile a program together, so one process that finds it cached leaves the rest waiting.
+    """
+    folder = jax.config.jax_compilation_cache_dir
+    usable = jax.config.jax_enable_compilation_cache and bool(folder)
+    usable = usable and jax.config.jax_compilation_cache_max_size == -1
+    jax.config.update("jax_enable_compilation_cache", False)
+    if all(gather(usable)):
+        jax.config.update("jax_enable_compilation_cache", _all_see(epath.Path(folder)))
+
+
+def _all_see(folder: epath.Path) -> bool:
+    """Whether a file that the lead writes in its `folder` appears in that of every process."""
+    probe = folder / gather(f".probe-{uuid.uuid4().hex}")[0]
+    with lead_first(), contextlib.suppress(OSError):
+        if is_lead():
+            folder.mkdir(parents=True, exist_ok=True)
+            probe.write_bytes(b"")
+    shared = all(gather(probe.exists()))
+    if is_lead() and probe.exists():
+        probe.unlink()
+    return shared
+
+
 def is_lead() -> bool:
-    """Whether this is the one process that writes logs, models and reports."""
+    """Whether this is rank 0, the one process that writes logs, models and reports."""
     return jax.process_index() == 0
 
 
-def gather(value: T) -> list[T]:
+def wait_for_all() -> None:
+    """Waits as long as it takes, and fails if a process dies.
+
+    The wait is at JAX's coordinator. Inside a collective, it would time out on GPUs.
+    """
+    if jax.process_count() > 1:
+        from orbax.checkpoint import multihost
+
+        barrier = multihost.get_barrier_sync_fn()
+        barrier(key=f"vps_jax/{next(_barrier_numbers)}", timeout_ms=_FOREVER_MS)
+
+
+def gather[T](value: T) -> list[T]:
     """Every process's `value`. All must call it. Only the job's own processes are heard."""
     if jax.process_count() == 1:
         return [value]
+    wait_for_all()
     content = np.frombuffer(pickle.dumps(value), np.uint8)
     lengths = multihost_utils.process_allgather(np.int32(len(content)))
-    padded = multihost_utils.process_allgather(np.pad(content, (0, lengths.max() - len(content))))
+    # Sizes are rounded up to a power of two, as each size is compiled apart.
+    padding = (1 << int(lengths.max()).bit_length()) - len(content)
+    padded = multihost_utils.process_allgather(np.pad(content, (0, padding)))
     return [pickle.loads(row[:length].tobytes()) for row, length in zip(padded, lengths)]
 
 
 @contextlib.contextmanager
 def lead_first() -> Iterator[None]:
-    """The others enter once the lead has left."""
+    """The others enter once the lead has left, and all leave together."""
     if not is_lead():
-        gather(None)
+        wait_for_all()
     yield
     if is_lead():
-        gather(None)
+        wait_for_all()
+    wait_for_all()
 
 
 @contextlib.contextmanager

@@ -9,23 +9,23 @@ from typing import NamedTuple
 import numpy as np
 import safetensors
 import safetensors.numpy
-from ml_collections import ConfigDict
 
-from vps_jax import config_files
+from vps_jax.config.model_settings import ModelSettings, model_settings
 from vps_jax.errors import UserError
 from vps_jax.io.files import File, PathLike, any_path, is_remote, write_atomically
 from vps_jax.io.json_files import json_fields
+from vps_jax.io.versions import Format
 from vps_jax.models.variables import Weights
 from vps_jax.structures import LabelSpace
 
-FORMAT_VERSION = 1
+FORMAT = Format()
 MODEL_FILE = "model.safetensors"
 
 
 class SavedModel(NamedTuple):
     weights: Weights
     labels: LabelSpace
-    settings: ConfigDict  # A config's `model` section.
+    settings: ModelSettings  # A config's `model` section.
     size: int  # The short side that frames are scaled to.
     frame_step: int  # Video frames between the frames that it was trained on.
     fill_void: bool
@@ -39,13 +39,12 @@ class SavedModel(NamedTuple):
 
 def save_model(folder: pathlib.Path, model: SavedModel) -> None:
     header = model._asdict() | {
-        "format_version": FORMAT_VERSION,
         "labels": dataclasses.asdict(model.labels),
         "settings": model.settings.to_dict(),
     }
     tensors = {path: np.ascontiguousarray(value) for path, value in model.weights.items()}
     del header["weights"]
-    content = safetensors.numpy.save(tensors, {"vps_jax": json.dumps(header)})
+    content = safetensors.numpy.save(tensors, {"vps_jax": json.dumps(FORMAT.stamped(header))})
     write_atomically(folder / MODEL_FILE, content)
 
 
@@ -69,9 +68,8 @@ def load_model(folder: PathLike) -> SavedModel:
                 weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except safetensors.SafetensorError as error:
         raise UserError(f"{path}: not a whole safetensors file ({error}).") from None
-    with json_fields(File(str(path), header.encode)) as fields:
-        if fields.pop("format_version") > FORMAT_VERSION:
-            raise UserError("saved by a newer vps_jax. Upgrade to open it.")
+    with json_fields(File(str(path), header.encode)) as stored:
+        fields = FORMAT.migrated(stored)
         fields["labels"] = LabelSpace.from_json(fields["labels"])
-        fields["settings"] = config_files.from_json(json.dumps(fields["settings"]))
+        fields["settings"] = model_settings(fields["settings"], "settings")
         return SavedModel(weights=weights, **fields)

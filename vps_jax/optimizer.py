@@ -2,21 +2,20 @@
 
 import jax.numpy as jnp
 import optax
-from ml_collections import ConfigDict
 
-from vps_jax.errors import choose
+from vps_jax.config.run_settings import OptimizerSettings
 from vps_jax.models.variables import Weights, matches
 from vps_jax.structures import Array
 
 # From the share of a stage that is done to the share of the rate's range that is left.
-DECAYS = {
+_DECAYS = {
     "polynomial": lambda done: (1 - done) ** 0.9,
     "cosine": lambda done: (1 + jnp.cos(jnp.pi * done)) / 2,
 }
 
 
-def schedule(settings: ConfigDict, peak: float, steps: int) -> optax.Schedule:
-    decay, final = choose("schedule", settings.schedule, DECAYS), settings.final_rate
+def schedule(settings: OptimizerSettings, peak: float, steps: int) -> optax.Schedule:
+    decay, final = _DECAYS[settings.schedule], settings.final_rate
 
     def rate(step: Array) -> Array:
         warmth = jnp.minimum(1, (step + 1) / (settings.warmup_steps + 1))
@@ -25,7 +24,9 @@ def schedule(settings: ConfigDict, peak: float, steps: int) -> optax.Schedule:
     return rate
 
 
-def make_optimizer(settings: ConfigDict, peak: float, steps: int) -> optax.GradientTransformation:
+def make_optimizer(
+    settings: OptimizerSettings, peak: float, steps: int
+) -> optax.GradientTransformation:
     def decays(params: Weights) -> dict[str, bool]:
         return {path: not matches(path, settings.no_decay) for path in params}
 

@@ -4,15 +4,13 @@ import collections
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 
-T = TypeVar("T")
-R = TypeVar("R")
 
-
-def thread_map(function: Callable[[T], R], items: Iterable[T], threads: int = 0) -> Iterator[R]:
+def thread_map[T, R](
+    function: Callable[[T], R], items: Iterable[T], threads: int = 0
+) -> Iterator[R]:
     """`map` on `threads` threads, one a core by default, a few items ahead of the consumer."""
     threads = threads or min(os.cpu_count() or 1, 32)
     # glibc hands frame-sized blocks back to the system, to be faulted in again for the next
@@ -28,7 +26,7 @@ def thread_map(function: Callable[[T], R], items: Iterable[T], threads: int = 0)
             yield pending.popleft().result()
 
 
-def read_ahead(items: Iterable[T], depth: int = 2) -> Iterator[T]:
+def read_ahead[T](items: Iterable[T], depth: int = 2) -> Iterator[T]:
     """Advances `items` on another thread. An error arrives in its place in the order."""
     iterator, end = iter(items), object()
     with ThreadPoolExecutor(1) as pool:

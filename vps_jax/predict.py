@@ -183,7 +183,7 @@ class Predictor:
         short, long = sides[0], next(side for side in sides if side >= max(extent))
         return (short, long) if extent[0] <= extent[1] else (long, short)
 
-    def on(self, device: Any) -> "Predictor":
+    def on(self, device: Any) -> Predictor:
         """The same predictor on another device."""
         if device == self._device:
             return self

@@ -1,18 +1,34 @@
 """The one place that knows the devices: the mesh, what is split over it, and the precision."""
 
 import math
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import AxisType, NamedSharding, PartitionSpec
+from jax.experimental import mesh_utils
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from vps_jax.errors import UserError
 from vps_jax.structures import Clip
 
-T = TypeVar("T")
 _AXES = ("data", "height")
+
+
+def arrange_devices(devices: Sequence[Any], height: int) -> np.ndarray:
+    """A [devices / height, height] grid in which the devices of a row have fast links."""
+    # Each node of a GPU cluster counts as a slice too, but there the order of ids is the best.
+    slices = {getattr(device, "slice_index", 0) for device in devices if device.platform == "tpu"}
+    if len(slices) <= 1:
+        shape = (len(devices) // height, height)
+        return mesh_utils.create_device_mesh(shape, devices, allow_split_physical_axes=True)
+    in_a_slice = len(devices) // len(slices)
+    if in_a_slice % height:
+        raise UserError(f"config.mesh.height={height} doesn't divide a slice of {in_a_slice}.")
+    return mesh_utils.create_hybrid_device_mesh(
+        (in_a_slice // height, height), (len(slices), 1), devices, allow_split_physical_axes=True
+    )
 
 
 class Layout:
@@ -33,8 +49,8 @@ class Layout:
             if jax.process_count() > 1:
                 raise UserError(problem)
             print(problem)
-        devices = jax.devices()[: self.num_devices]
-        self._mesh = jax.make_mesh(shape, _AXES, (AxisType.Auto,) * 2, devices=devices)
+        devices = arrange_devices(jax.devices()[: self.num_devices], height)
+        self._mesh = Mesh(devices, _AXES, axis_types=(AxisType.Auto,) * 2)
         self.replicated = self._split()
         frames, table = self._split("data", None, "height"), self._split("data")
         self.batch = Clip(frames, frames, table, table, self._split(*_AXES), table)
@@ -56,7 +72,7 @@ class Layout:
 
         return jax.tree.map(sharding, tree)
 
-    def place_weights(self, tree: T) -> T:
+    def place_weights[T](self, tree: T) -> T:
         """From whole arrays that every process has."""
 
         def place(x: Any, sharding: NamedSharding) -> jax.Array:
@@ -77,14 +93,14 @@ class Layout:
 
         return jax.tree.map(place, clips, self.batch)
 
-    def fetch(self, tree: T) -> T:
+    def fetch[T](self, tree: T) -> T:
         """Whole NumPy arrays. Every process must call it."""
         if self._shard_weights:
             tree = jax.jit(_unchanged, out_shardings=self.replicated)(tree)
         return jax.tree.map(np.array, jax.device_get(tree))
 
 
-def _unchanged(tree: T) -> T:
+def _unchanged[T](tree: T) -> T:
     return tree
 
 

@@ -54,7 +54,7 @@ class Panoptic(NamedTuple):
         """[H, W] track ids."""
         return self.track_ids[self.slots]
 
-    def with_round_table(self) -> "Panoptic":
+    def with_round_table(self) -> Panoptic:
         """With empty slots added, up to one of three lengths, so that jitted code is reused."""
         length = next(n for n in (32, 256, MAX_SEGMENTS + 1) if n >= len(self.classes))
         padding = (0, length - len(self.classes))
@@ -64,7 +64,7 @@ class Panoptic(NamedTuple):
     @classmethod
     def from_codes(
         cls, codes: np.ndarray, decode: Callable[[np.ndarray], tuple[Array, Array]]
-    ) -> "Panoptic":
+    ) -> Panoptic:
         """From an [H, W] map in any integer encoding.
 
         `decode` takes the distinct codes, as int64, and returns their classes and track ids.
@@ -89,7 +89,7 @@ class Panoptic(NamedTuple):
         )
 
     @classmethod
-    def from_maps(cls, semantic: Array, instance: Array) -> "Panoptic":
+    def from_maps(cls, semantic: Array, instance: Array) -> Panoptic:
         """From [H, W] classes and [H, W] track ids."""
         semantic, instance = np.asarray(semantic), np.asarray(instance)
         if semantic.ndim != 2 or semantic.shape != instance.shape or not semantic.size:
@@ -127,11 +127,11 @@ class LabelSpace:
         """[256] bool, to be indexed by class. VOID is no thing."""
         return np.pad(np.array(self.is_thing, bool), (0, VOID + 1 - len(self)))
 
-    def same_classes(self, other: "LabelSpace") -> bool:
+    def same_classes(self, other: LabelSpace) -> bool:
         return (self.names, self.is_thing) == (other.names, other.is_thing)
 
     @classmethod
-    def from_json(cls, fields: dict[str, Sequence[Any]]) -> "LabelSpace":
+    def from_json(cls, fields: dict[str, Sequence[Any]]) -> LabelSpace:
         """The inverse of `dataclasses.asdict`."""
         return cls(
             tuple(fields["names"]),

@@ -52,7 +52,7 @@ def overlay_at_width(
 
 def tile(pictures: Sequence[np.ndarray], columns: int, gap: int = 4) -> np.ndarray:
     """RGB pictures in a grid, on white."""
-    height, width = np.max([picture.shape[:2] for picture in pictures], axis=0) + gap
+    height, width = (max(picture.shape[axis] for picture in pictures) + gap for axis in (0, 1))
     rows = -(-len(pictures) // columns)
     sheet = np.full((rows * height - gap, columns * width - gap, 3), 255, np.uint8)
     for index, picture in enumerate(pictures):

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from vps_jax.datasets.base import Dataset, Split
 
 
-def open_truth(args: Namespace) -> tuple["Dataset", "Split"]:
+def open_truth(args: Namespace) -> tuple[Dataset, Split]:
     from vps_jax.datasets import get_dataset
     from vps_jax.datasets.base import Source
 

@@ -3,7 +3,7 @@
 Change a setting with --config.FIELD=VALUE.
 """
 
-import pathlib
+import os
 import re
 from argparse import ArgumentParser, Namespace
 
@@ -16,7 +16,7 @@ def add_flags(parser: ArgumentParser) -> None:
         "--config",
         required=True,
         metavar="FILE[:demo|:smoke]",
-        help="a recipe, such as configs/global_s1.py",
+        help="a recipe, such as configs/global_s1.py, or a run's config.json",
     )
     parser.add_argument("--workdir", metavar="DIR", help="the run folder (default: runs/CONFIG)")
     parser.add_argument(
@@ -27,29 +27,37 @@ def add_flags(parser: ArgumentParser) -> None:
     )
 
 
+def default_workdir(spec: str) -> str:
+    if spec.endswith(".json"):
+        return os.path.dirname(spec) or "."
+    return "runs/" + re.sub(r"\.py:?", "_", os.path.basename(spec)).rstrip("_")
+
+
 def run(args: Namespace) -> None:
     from vps_jax import hosts
-    from vps_jax.config_files import load_config
     from vps_jax.datasets.prepared import NoData
     from vps_jax.training.plan import stage_datasets
+    from vps_jax.training.resume import job_in, read_request
 
-    config = load_config(args.config, args.overrides)
+    request = read_request(args.config, args.overrides)
     if args.dry_run:
         from vps_jax.training.dry_run import dry_run
 
         hosts.join()
-        dry_run(config)
+        dry_run(request.run.settings)
         return
+    workdir = any_path(args.workdir or default_workdir(args.config))
+    job = job_in(workdir, request)
     try:
-        stage_datasets(config)
+        stage_datasets(job.run.settings)
     except NoData as error:
+        demo = args.config if args.config.endswith(".py") else "configs/global_s1.py"
         raise UserError(
             f"{error}\nOr add --config.data.source=DOWNLOADS to this command. To see it learn "
             "generated scenes, with no download:\n"
-            f"  python -m vps_jax.main --config={args.config}:demo"
+            f"  python -m vps_jax.main --config={demo}:demo"
         ) from None
     from vps_jax.training import trainer
 
-    name = re.sub(r"\.py:?", "_", pathlib.Path(args.config).name).rstrip("_")
     hosts.join()
-    trainer.train(config, any_path(args.workdir or f"runs/{name}"), args.profile)
+    trainer.train(job, workdir, args.profile)

@@ -1,1 +1,1 @@
-"""Default settings, which the files in configs/ change a few lines at a time."""
+"""Typed settings, and the base recipes that the files in configs/ change a few lines at a time."""

@@ -1,13 +1,14 @@
-"""Defaults of Mask2Former and Mask2Former-VPS."""
+"""Base recipes of Mask2Former and Mask2Former-VPS."""
 
 from ml_collections import ConfigDict
 
-from vps_jax.config.shared import shared, shorten, stage, use_generated_scenes
+from vps_jax.config.model_settings import Mask2FormerSettings
+from vps_jax.config.shared import new_config, shorten, stage, use_generated_scenes
 
 
 def mask2former(variant: str = "") -> ConfigDict:
     """Mask2Former-VPS on Swin-T with the report's optimiser, or its `demo` or `smoke` form."""
-    config = ConfigDict(shared())
+    config = new_config(Mask2FormerSettings(), train=stage(1e-4, video=True, steps=40_000))
     config.batch_size = 6
     config.optimizer.update(
         schedule="cosine",
@@ -16,20 +17,6 @@ def mask2former(variant: str = "") -> ConfigDict:
         weight_decay=0.05,
         max_gradient_norm=0.01,
     )
-    config.model = {
-        "family": "mask2former",
-        "frames": 2,  # That share their queries. 1 is the image model, which needs another tracker.
-        "backbone": "swin_tiny",
-        "pixel_decoder": {"width": 256, "layers": 6, "heads": 8, "hidden": 1024},
-        "query_decoder": {"queries": 100, "layers": 9, "heads": 8, "hidden": 2048},
-        "loss": {
-            "points": 12_544,
-            "max_tubes": 200,  # A clip's largest, and no more than there are queries.
-            "max_gap": 20,  # Labelled frames from a clip's first to its second.
-        },
-    }
-    config.stages = {"train": stage(1e-4, video=True, steps=40_000)}
-    config.lock()
     if variant:
         use_generated_scenes(config, variant)
         config.update_from_flattened_dict(_MASK2FORMER_DEMO)

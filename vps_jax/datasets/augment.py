@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from ml_collections import ConfigDict
 
+from vps_jax.config.run_settings import DataSettings
 from vps_jax.ops.frames import pad_image, resize_image, resize_slots, scaled_size
 from vps_jax.structures import VOID, Panoptic, Size
 
@@ -19,7 +19,7 @@ class Augmentation(NamedTuple):
     colors: np.ndarray | None  # [3, 4] affine map of RGB.
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, label: Panoptic, data: ConfigDict) -> "Augmentation":
+    def draw(cls, rng: np.random.Generator, label: Panoptic, data: DataSettings) -> Augmentation:
         """`label` is the clip's last."""
         source = label.slots.shape
         target = _object_pixel(rng, label) if data.focus and rng.random() < data.focus else None

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vps_jax.config.shared import synthetic_scenes
+from vps_jax.config.run_settings import SceneSettings
 from vps_jax.errors import UserError, name_some
 from vps_jax.io.files import File, FileTree, split_paths, write_atomically
 from vps_jax.io.images import decode_image
@@ -92,7 +92,7 @@ class Source:
 
     def __init__(self, paths: str = "", scenes: Mapping[str, int] | None = None) -> None:
         self.paths = [os.path.abspath(os.path.expanduser(path)) for path in split_paths(paths)]
-        self.scenes = dict(scenes or synthetic_scenes())
+        self.scenes = dict(sorted((scenes or SceneSettings().to_dict()).items()))
 
     @functools.cached_property
     def files(self) -> FileTree:

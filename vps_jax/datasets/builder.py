@@ -48,7 +48,7 @@ class FrameBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
         super().__init__(**{"file_format": "array_record", **kwargs})
 
     @classmethod
-    def named(cls, config_name: str, data_dir: Any, **contents: Any) -> "FrameBuilder":
+    def named(cls, config_name: str, data_dir: Any, **contents: Any) -> FrameBuilder:
         config = tfds.core.BuilderConfig(name=config_name, version=cls.VERSION)
         with _without_tfds_notices():
             return cls(data_dir=data_dir, config=config, **contents)

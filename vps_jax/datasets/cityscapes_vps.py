@@ -9,7 +9,6 @@ import dataclasses
 import functools
 import re
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
@@ -24,7 +23,6 @@ from vps_jax.io.label_files import checked, decode_true_rgb_ids
 from vps_jax.metrics.scorer import Protocol
 from vps_jax.structures import VOID, Panoptic, find_runs
 
-T = TypeVar("T")
 Label = tuple[Callable[[], Panoptic], tuple[File, ...]]  # How to read it, and from which files.
 
 _ID = rf"\d{{4}}_\d{{4}}_{NAME}"  # Clip, index, and the Cityscapes name.
@@ -65,7 +63,7 @@ def _decode_panoptic_inst(content: bytes) -> Panoptic:
     )
 
 
-def _each(ids: list[str], table: dict[str, T], what: str) -> list[T]:
+def _each[T](ids: list[str], table: dict[str, T], what: str) -> list[T]:
     if missing := [frame_id for frame_id in ids if frame_id not in table]:
         raise UserError(f"Cityscapes-VPS has no {what} for {name_some(missing, 3)}.")
     return [table[frame_id] for frame_id in ids]

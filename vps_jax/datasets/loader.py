@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import grain
 import numpy as np
-from ml_collections import ConfigDict
 
+from vps_jax.config.run_settings import DataSettings
 from vps_jax.datasets.augment import Augmentation
 from vps_jax.datasets.base import Frame, Sequence, by_scene
 from vps_jax.datasets.paste import Cutout, cut_out, paste
@@ -62,14 +62,15 @@ def _labelled_frames(
     chosen = [last]
     while len(chosen) < spec.frames:
         before = (index for index in reversed(range(chosen[0])) if frames[index].label)
-        chosen.insert(0, rng.choice(list(itertools.islice(before, spec.max_gap)) or chosen[:1]))
+        candidates = list(itertools.islice(before, spec.max_gap)) or chosen[:1]
+        chosen.insert(0, int(rng.choice(candidates)))
     return [frames[index] for index in chosen]
 
 
 def make_clip(
     frames: list[Frame],
     labelled: int,
-    data: ConfigDict,
+    data: DataSettings,
     rng: np.random.Generator,
     cutouts: list[Cutout],
 ) -> Clip:
@@ -117,7 +118,7 @@ def _share_slots(labels: list[Panoptic]) -> tuple[np.ndarray, np.ndarray, np.nda
 def batches(
     sequences: list[Sequence],
     spec: ClipSpec,
-    data: ConfigDict,
+    data: DataSettings,
     batch_size: int,
     stride: int,
     seed: int,

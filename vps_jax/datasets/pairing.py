@@ -2,13 +2,11 @@
 
 import posixpath
 from collections.abc import Iterable, Mapping
-from typing import TypeVar
 
 from vps_jax.datasets.base import Dataset
 from vps_jax.errors import UserError, name_some
 from vps_jax.io.files import natural_key
 
-T = TypeVar("T")
 Key = tuple[str, str]  # Sequence and frame.
 
 
@@ -34,7 +32,7 @@ class Pairing:
         self._by_name = {key[1]: key for key in keys if f"{key[1]}_".startswith(f"{key[0]}_")}
         self._by_folder = {(posixpath.basename(key[0]), key[1]): key for key in keys}
 
-    def pair(
+    def pair[T](
         self, items: Iterable[tuple[str, T]], what: str, spare: Mapping[Key, T] | None = None
     ) -> dict[Key, T]:
         """Items by frame, from their paths. Every frame must have exactly one, or else a spare."""
@@ -47,7 +45,7 @@ class Pairing:
             raise UserError(" ".join(faults))
         return {key: paired[key] for key in self.keys}
 
-    def match(self, items: Iterable[tuple[str, T]], what: str) -> tuple[dict[Key, T], list[str]]:
+    def match[T](self, items: Iterable[tuple[str, T]], what: str) -> tuple[dict[Key, T], list[str]]:
         """The items that have a frame, and the paths of the others."""
         paired: dict[Key, tuple[str, T]] = {}
         extra = []

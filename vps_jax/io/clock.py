@@ -1,12 +1,10 @@
 """The time between frames, which trackers and overlay videos follow."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from vps_jax.errors import UserError
 from vps_jax.structures import DEFAULT_RATE
-
-T = TypeVar("T")
 
 
 class Timed:
@@ -30,7 +28,7 @@ class Pairs(Timed):
         return iter(self._pairs)
 
 
-def with_seconds(frames: Iterable[T], rate: float | None) -> Iterator[tuple[T, float]]:
+def with_seconds[T](frames: Iterable[T], rate: float | None) -> Iterator[tuple[T, float]]:
     """Each frame with the seconds since the last: by `rate`, or else by their own times."""
     if rate is None and isinstance(frames, Timed):
         return frames.timed()

@@ -12,11 +12,10 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from vps_jax.errors import UserError, about
 
-T = TypeVar("T")
 PathLike = str | os.PathLike[str]
 
 MAX_MEMBER_BYTES = 2 << 30  # A member is read into memory, and the zips within zips stay there.
@@ -36,12 +35,12 @@ class File:
     stamp: int = 0  # Changes when the content does: a time of change or a checksum.
 
     @classmethod
-    def at(cls, path: PathLike) -> "File":
+    def at(cls, path: PathLike) -> File:
         status = os.stat(path)
         read = functools.partial(_read_bytes, path)
         return cls(os.fspath(path), read, status.st_size, status.st_mtime_ns)
 
-    def decode(self, decoder: Callable[..., T], *args: Any) -> T:
+    def decode[T](self, decoder: Callable[..., T], *args: Any) -> T:
         """`decoder(content, *args)`, with this file's name on any error."""
         with about(self.path):
             return decoder(self.read(), *args)

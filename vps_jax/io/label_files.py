@@ -56,7 +56,7 @@ def decode_rgb_ids(
     for segment in segments:
         try:
             segment_id, category = whole_number(segment["id"]), whole_number(segment["category_id"])
-        except (KeyError, TypeError, UserError):
+        except KeyError, TypeError, UserError:
             raise UserError(
                 f"each segment needs whole numbers as id and category_id, unlike {segment}."
             ) from None

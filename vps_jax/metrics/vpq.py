@@ -52,8 +52,8 @@ class VPQ(Metric):
         true_keys, row = self._tubes(overlaps.truth, by_id=False)
         keys, column = self._tubes(overlaps.prediction, self.ids_span_classes)
         true_class, predicted_class = class_of(true_keys), class_of(keys)
-        table = np.bincount(row * len(keys) + column, overlaps.area, len(true_keys) * len(keys))
-        table = table.reshape(len(true_keys), len(keys))
+        areas = np.bincount(row * len(keys) + column, overlaps.area, len(true_keys) * len(keys))
+        table = areas.reshape(len(true_keys), len(keys))
 
         void = true_class == VOID
         crowd = self.labels.thing_table[true_class] & (id_of(true_keys) == 0)

@@ -1,8 +1,7 @@
 """Model families by name."""
 
-from ml_collections import ConfigDict, FrozenConfigDict
-
 from vps_jax import sharding
+from vps_jax.config.model_settings import ModelSettings
 from vps_jax.errors import choose
 from vps_jax.models.base import Model
 from vps_jax.models.deeplab.model import VPSTransformer
@@ -17,6 +16,6 @@ FAMILIES: dict[str, type[Model]] = {
 }
 
 
-def build_model(settings: ConfigDict, labels: LabelSpace, precision: str = "auto") -> Model:
+def build_model(settings: ModelSettings, labels: LabelSpace, precision: str = "auto") -> Model:
     family = choose("model family", settings.family, FAMILIES)
-    return family(FrozenConfigDict(settings.to_dict()), labels, sharding.compute_dtype(precision))
+    return family(settings, labels, sharding.compute_dtype(precision))

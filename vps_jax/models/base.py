@@ -4,8 +4,8 @@ from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
-from ml_collections import FrozenConfigDict
 
+from vps_jax.config.model_settings import ModelSettings
 from vps_jax.structures import Array, Clip, ClipSpec, Detection, LabelSpace, Size
 
 SIZE_MULTIPLE = 32  # Frames are padded to a multiple of this many pixels.
@@ -19,7 +19,7 @@ def within(extent: Array, size: Size) -> Array:
 class Model(nn.Module):
     """A network with its loss and its streaming step."""
 
-    settings: FrozenConfigDict  # A config's `model` section.
+    settings: ModelSettings  # A config's `model` section.
     labels: LabelSpace
     dtype: Any  # Of activations. Parameters are float32.
 

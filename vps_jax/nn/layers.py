@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from vps_jax.errors import UserError
-from vps_jax.nn.remat import Unit
+from vps_jax.nn.remat import Unit, outermost
 from vps_jax.ops.convolution import conv, matmul
 from vps_jax.ops.depthwise import depthwise_conv
 from vps_jax.structures import Array
@@ -43,10 +43,7 @@ class BatchNorm(nn.Module):
 
     @property
     def epsilon(self) -> float:
-        model: nn.Module = self
-        while isinstance(model.parent, nn.Module):
-            model = model.parent
-        return getattr(model, "batch_norm_epsilon", 1e-5)
+        return getattr(outermost(self), "batch_norm_epsilon", 1e-5)
 
     @nn.compact
     def __call__(self, x: Array) -> Array:

@@ -18,12 +18,12 @@ class Calibration(NamedTuple):
     rotation: tuple[float, ...]  # 3×3, by rows, from the camera to the vehicle.
 
     @classmethod
-    def of(cls, size: Sequence[int], intrinsic: Any, rotation: Any) -> "Calibration":
+    def of(cls, size: Sequence[int], intrinsic: Any, rotation: Any) -> Calibration:
         """From lists or arrays."""
         flat = (tuple(np.asarray(x, float).ravel().tolist()) for x in (intrinsic, rotation))
         return cls((size[0], size[1]), *flat)
 
-    def at(self, size: Size) -> "Calibration":
+    def at(self, size: Size) -> Calibration:
         """For the same view in frames of another size."""
         scale = np.divide(size, self.size)[::-1]
         focal, center = np.reshape(self.intrinsic[:4], (2, 2))

@@ -119,7 +119,7 @@ class Stitcher:
             if track not in self._records:
                 self._records[track] = _Record(next(self._new_ids), self._time, self._time)
             record = self._records[track]
-            record.last, record.area = self._time, record.area + areas[slot]
+            record.last, record.area = self._time, record.area + int(areas[slot])
             # A lost track came back beside the one that had taken its place.
             if holders.setdefault(record.shared_id, track) != track:
                 record.shared_id = next(self._new_ids)

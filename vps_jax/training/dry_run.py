@@ -4,9 +4,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from ml_collections import ConfigDict
 
 from vps_jax import hosts
+from vps_jax.config.run_settings import RunSettings, StageSettings
 from vps_jax.datasets import get_dataset
 from vps_jax.datasets.loader import NUM_SLOTS
 from vps_jax.metrics.tables import as_text
@@ -16,12 +16,12 @@ from vps_jax.models.variables import weight_shapes
 from vps_jax.optimizer import make_optimizer
 from vps_jax.sharding import Layout
 from vps_jax.structures import Clip
-from vps_jax.training.plan import active_stages, check_model, source_of
+from vps_jax.training.plan import check_model, source_of
 from vps_jax.training.step import TrainState, make_layout, make_step, split_weights
 
 
 def abstract_step(
-    config: ConfigDict, stage: ConfigDict, model: Model, layout: Layout
+    config: RunSettings, stage: StageSettings, model: Model, layout: Layout
 ) -> tuple[Any, tuple]:
     """A stage's jitted step, and the shapes and shardings of its arguments."""
     optimizer = make_optimizer(config.optimizer, stage.learning_rate, stage.steps or 1)
@@ -50,12 +50,12 @@ def bytes_per_device(tree: Any) -> int:
     return sum(jax.ShapeDtypeStruct(*shard).size * shard[1].itemsize for shard in shards)
 
 
-def dry_run(config: ConfigDict) -> None:
+def dry_run(config: RunSettings) -> None:
     labels = get_dataset(config.data.name).labels(source_of(config))
     model, layout = build_model(config.model, labels, config.precision), make_layout(config)
     check_model(config)
     table = [["", "Parameters, M", "Trained, M", "GFLOP a step", "State, GiB", "Peak, GiB"]]
-    for name, stage in active_stages(config).items():
+    for name, stage in config.active_stages.items():
         step, arguments = abstract_step(config, stage, model, layout)
         compiled = step.lower(*arguments).compile()
         memory = compiled.memory_analysis()

@@ -2,25 +2,25 @@
 
 import hashlib
 import math
+import pathlib
 from typing import NamedTuple
 
-from ml_collections import ConfigDict
-
+from vps_jax.config.run_settings import RunSettings, StageSettings
 from vps_jax.datasets import get_dataset, loader, prepared
 from vps_jax.datasets.base import Dataset, Sequence, Source, Split
 from vps_jax.datasets.label_spaces import CITYSCAPES
-from vps_jax.errors import UserError, about, choose
+from vps_jax.errors import UserError, about
 from vps_jax.models import build_model
 from vps_jax.models.variables import matches, weight_shapes
-from vps_jax.optimizer import DECAYS
 from vps_jax.predict import check_tracker
 from vps_jax.structures import LabelSpace
+from vps_jax.training.run_folder import Run
 from vps_jax.training.step import split_weights
 
 
 class Stage(NamedTuple):
     name: str
-    settings: ConfigDict
+    settings: StageSettings
     steps: range  # Counted over the whole run.
     dataset: Dataset
     stride: int  # Between a clip's frames, in frames of the data set.
@@ -40,29 +40,22 @@ class Plan(NamedTuple):
         return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
 
 
-def source_of(config: ConfigDict) -> Source:
+def source_of(config: RunSettings) -> Source:
     return Source(config.data.source, config.data.synthetic.to_dict())
 
 
-def active_stages(config: ConfigDict) -> dict[str, ConfigDict]:
-    """Those that have steps, in order."""
-    stages = {
-        name: stage
-        for name, stage in sorted(config.stages.items())
-        if (stage.epochs if stage.steps is None else stage.steps)
-    }
-    if not stages:
-        raise UserError("every stage has 0 steps, so there is nothing to train.")
-    return stages
+def count_steps(stage: StageSettings, train: list[Sequence], batch_size: int) -> int:
+    if stage.steps is not None:
+        return stage.steps
+    return math.ceil(stage.epochs * (loader.count_labelled(train) / batch_size))
 
 
-def check_model(config: ConfigDict) -> None:
+def check_model(config: RunSettings) -> None:
     """Finds now what would otherwise stop the run hours later. Any classes will do for that."""
     model = build_model(config.model, CITYSCAPES, config.precision)
     check_tracker(config.tracker, model)
-    choose("schedule", config.optimizer.schedule, DECAYS)
     shapes = weight_shapes(model)
-    for name, stage in active_stages(config).items():
+    for name, stage in config.active_stages.items():
         with about(f"config.stages.{name}.frozen"):
             for pattern in stage.frozen:
                 optional = matches(pattern.partition("/")[0], model.optional_parts())
@@ -72,12 +65,12 @@ def check_model(config: ConfigDict) -> None:
                 raise UserError("leaves nothing to train. Set the stage's steps to 0.")
 
 
-def stage_datasets(config: ConfigDict) -> dict[str, Dataset]:
+def stage_datasets(config: RunSettings) -> dict[str, Dataset]:
     """The data set of each stage that runs. Stops if one of them is nowhere to be found."""
     main = get_dataset(config.data.name)
     datasets = {
         name: main if stage.video else get_dataset(main.stills or main.name)
-        for name, stage in active_stages(config).items()
+        for name, stage in config.active_stages.items()
     }
     prepared.require_data(
         {d.name: d for d in datasets.values()}.values(), source_of(config), config.data.dir
@@ -92,7 +85,7 @@ def stage_datasets(config: ConfigDict) -> dict[str, Dataset]:
     return datasets
 
 
-def make_plan(config: ConfigDict) -> Plan:
+def make_plan(config: RunSettings) -> Plan:
     datasets, source = stage_datasets(config), source_of(config)
     distinct = {dataset.name: dataset for dataset in datasets.values()}
     if source.paths and len(distinct) > 1:  # The second one's faults shouldn't wait for the first.
@@ -107,8 +100,7 @@ def make_plan(config: ConfigDict) -> Plan:
         settings, copy = config.stages[name], copies[dataset.name]
         labels, sequences = copy.open("train")
         train, held_out = loader.hold_out(sequences, config.data.holdout)
-        epoch = loader.count_labelled(train) / config.batch_size
-        steps = math.ceil(settings.epochs * epoch) if settings.steps is None else settings.steps
+        steps = count_steps(settings, train, config.batch_size)
         stride = max(1, config.data.frame_step // dataset.spacing)
         span = range(start, start + steps)
         stages.append(
@@ -124,3 +116,17 @@ def make_plan(config: ConfigDict) -> Plan:
     return Plan(
         stages, labels, copy.open("val") if dataset.download else dataset.open(source, "val")
     )
+
+
+def check_continues(plan: Plan, stored: Run, folder: pathlib.Path) -> None:
+    """Refuses to resume on other data, or with fewer steps."""
+    cure = "Choose another --workdir; nothing was changed."
+    if plan.digest() != stored.data_digest:
+        raise UserError(f"{folder} holds a run on other frames, labels or classes. {cure}")
+    last = plan.stages[-1]
+    planned = count_steps(stored.settings.stages[last.name], last.train, stored.settings.batch_size)
+    if len(last.steps) < planned:
+        raise UserError(
+            f"{last.name} of {folder} has {planned} steps, and can't be cut to "
+            f"{len(last.steps)}. {cure}"
+        )

@@ -49,6 +49,12 @@ def write_results(
     return scores
 
 
+def remove_results(workdir: pathlib.Path) -> None:
+    """For a run that trains on: they would speak of a model that is no longer there."""
+    for name in "metrics.json", "report.html", "overlay.mp4":
+        (workdir / name).unlink(missing_ok=True)
+
+
 def _write_preview(predictor: Predictor, split: Split, path: pathlib.Path) -> None:
     """An overlay video of the split's longest scenes."""
 

@@ -3,54 +3,70 @@
 import json
 import pathlib
 import uuid
+from typing import NamedTuple
 
 import filelock
-from ml_collections import ConfigDict
 
-from vps_jax import config_files
-from vps_jax.errors import UserError, name_some
+from vps_jax.config.run_settings import RunSettings
+from vps_jax.errors import UserError
 from vps_jax.io.files import File, check_empty, is_remote, write_atomically
 from vps_jax.io.json_files import json_fields
+from vps_jax.io.versions import Format, Header
 from vps_jax.model_files import MODEL_FILE
 
-FORMAT_VERSION = 1
-# Settings that don't change what is learned, and so may differ when a run resumes.
-_FREE = (
-    "data.source",
-    "data.dir",
-    "data.threads",
-    "log_every",
-    "checkpoint_every",
-    "validate_every",
-    "keep_checkpoints",
-    "remat",
-    "mesh.height",
-    "mesh.shard_weights",
-)
+CONFIG_FILE = "config.json"
 
 
-def check_folder(folder: pathlib.Path, config: ConfigDict, data_digest: str | None = None) -> None:
-    """Refuses a folder that holds anything but a run of this config on this data."""
-    if not (path := folder / "config.json").exists():
+class Run(NamedTuple):
+    """What config.json holds."""
+
+    settings: RunSettings
+    recipe: str | None  # Such as configs/global_s1.py:demo. Format 1 doesn't say.
+    overrides: frozenset[str]  # The fields that --config.FIELD flags have set.
+    data_digest: str | None = None  # Known once the data has been opened.
+
+
+def _from_format_1(header: Header) -> Header:
+    """Its stages ran in alphabetical order, and a field of a user's own was ignored."""
+    known = {"data_digest", *RunSettings.__annotations__}
+    header = {key: value for key, value in header.items() if key in known}
+    return header | {"recipe": None, "overrides": [], "stage_order": sorted(header["stages"])}
+
+
+FORMAT = Format([_from_format_1])
+
+
+def read_run(path: pathlib.Path) -> Run:
+    with json_fields(File(str(path), path.read_bytes)) as stored:
+        if "format_version" not in stored:
+            raise UserError("this isn't the config of a vps_jax run. Nothing was changed.")
+        fields = FORMAT.migrated(stored)
+        recipe, overrides, digest = map(fields.pop, ("recipe", "overrides", "data_digest"))
+        order = fields.pop("stage_order")
+        if sorted(order) != sorted(fields["stages"]):
+            raise UserError("stage_order must name each of the stages once.")
+        fields["stages"] = {name: fields["stages"][name] for name in order}
+        return Run(RunSettings.from_dict(fields), recipe, frozenset(overrides), digest)
+
+
+def _write_run(path: pathlib.Path, run: Run) -> None:
+    header = {
+        "recipe": run.recipe,
+        "overrides": sorted(run.overrides),
+        "data_digest": run.data_digest,
+        "stage_order": list(run.settings.stages),
+    }
+    write_atomically(path, json.dumps(FORMAT.stamped(header | run.settings.to_dict()), indent=2))
+
+
+def stored_run(folder: pathlib.Path) -> Run | None:
+    """The run that has saved something in `folder`, if any. Refuses a folder of other things."""
+    if not (folder / CONFIG_FILE).exists():
         check_empty(folder)
-        return
-    cure = "Choose another --workdir; nothing was changed."
-    with json_fields(File(str(path), path.read_bytes)) as saved:
-        if "format_version" not in saved:
-            raise UserError(f"this isn't the config of a vps_jax run. {cure}")
-        if saved.pop("format_version") > FORMAT_VERSION:
-            raise UserError("written by a newer vps_jax. Upgrade to resume this run.")
-        saved_digest = saved.pop("data_digest")
-    old, new = (dict(config_files.flatten(c)) for c in (saved, json.loads(config.to_json())))
-    changes = [
-        f"{key} is {old.get(key)!r} there and {new.get(key)!r} here"
-        for key in sorted(old.keys() | new.keys())
-        if old.get(key) != new.get(key) and key not in _FREE
-    ]
-    if changes:
-        raise UserError(f"{folder} holds a run of another config: {name_some(changes, 3)}. {cure}")
-    if data_digest not in (None, saved_digest):
-        raise UserError(f"{folder} holds a run on other frames, labels or classes. {cure}")
+        return None
+    run, checkpoints = read_run(folder / CONFIG_FILE), folder / "checkpoints"
+    has_checkpoint = checkpoints.exists() and any(x.name.isdecimal() for x in checkpoints.iterdir())
+    return run if has_checkpoint or (folder / MODEL_FILE).exists() else None
 
 
 def check_untrained(folder: pathlib.Path) -> None:
@@ -71,7 +87,8 @@ class Claim:
     `check` stops the earlier one before it writes again.
     """
 
-    def __init__(self, folder: pathlib.Path, config: ConfigDict, data_digest: str) -> None:
+    def __init__(self, folder: pathlib.Path, run: Run, stored: Run | None) -> None:
+        """`stored` is what this job found in the folder when it started."""
         self._folder, self._token = folder, uuid.uuid4().hex
         self._lock = None if is_remote(folder) else filelock.FileLock(folder / ".lock", timeout=0)
         try:
@@ -79,11 +96,11 @@ class Claim:
                 self._lock.acquire()
         except filelock.Timeout:
             raise UserError(f"another job is training in {folder}. Nothing was changed.") from None
-        check_folder(folder, config, data_digest)
+        if stored_run(folder) != stored:
+            self.close()
+            raise UserError(f"another job has just written to {folder}. Nothing was changed.")
         write_atomically(folder / ".owner", self._token)
-        header = {"format_version": FORMAT_VERSION, "data_digest": data_digest}
-        settings = json.dumps(header | json.loads(config.to_json()), indent=2)
-        write_atomically(folder / "config.json", settings)
+        _write_run(folder / CONFIG_FILE, run)
 
     def check(self) -> None:
         if (self._folder / ".owner").read_text() != self._token:

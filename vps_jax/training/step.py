@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from ml_collections import ConfigDict
 
+from vps_jax.config.run_settings import RunSettings
 from vps_jax.models import variables
 from vps_jax.models.base import Model
 from vps_jax.models.variables import Weights
@@ -54,7 +54,7 @@ def _accumulated(run: Callable, state: TrainState, clip: Clip, key: Array, parts
 
 
 def make_step(
-    model: Model, optimizer: optax.GradientTransformation, layout: Layout, config: ConfigDict
+    model: Model, optimizer: optax.GradientTransformation, layout: Layout, config: RunSettings
 ) -> Any:
     """Jits (state, frozen weights, clips, [seed, step]) to the next state and the loss terms.
 
@@ -94,5 +94,5 @@ def make_step(
     return jax.jit(step, donate_argnums=0)
 
 
-def make_layout(config: ConfigDict) -> Layout:
-    return Layout(config.batch_size, config.accumulate, **config.mesh)
+def make_layout(config: RunSettings) -> Layout:
+    return Layout(config.batch_size, config.accumulate, **config.mesh.to_dict())

@@ -8,7 +8,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from ml_collections import ConfigDict
 from tqdm import tqdm
 
 from vps_jax import checkpoints, hosts
@@ -24,8 +23,10 @@ from vps_jax.structures import Clip
 from vps_jax.tracking import TRACKERS
 from vps_jax.training import run_folder
 from vps_jax.training.logs import Log, Meter
-from vps_jax.training.plan import Stage, check_model, make_plan
-from vps_jax.training.results import write_results
+from vps_jax.training.plan import Stage, check_continues, check_model, make_plan
+from vps_jax.training.results import remove_results, write_results
+from vps_jax.training.resume import Job
+from vps_jax.training.save_timer import SaveTimer
 from vps_jax.training.step import TrainState, make_layout, make_step, split_weights
 from vps_jax.weights.initial import initial_weights, open_model
 
@@ -33,11 +34,10 @@ _VALIDATED = ("wstq", "vpq", "pq", "vpq_things", "stq", "miou")  # The first one
 _TRACED_STEPS = range(1, 6)  # Of a stage, as this job runs it. Step 0 compiles.
 
 
-def train(config: ConfigDict, workdir: pathlib.Path, profile: bool = False) -> dict[str, Any]:
+def train(job: Job, workdir: pathlib.Path, profile: bool = False) -> dict[str, Any]:
     """Trains or resumes, and returns the scores that it writes to metrics.json."""
-    run_folder.check_folder(workdir, config)
     with contextlib.ExitStack() as resources:
-        trainer = Trainer(config, workdir, resources)
+        trainer = Trainer(job, workdir, resources)
         with hosts.preemption_notice() as is_preempted:
             for stage in trainer.plan.stages:
                 if trainer.step in range(stage.steps.start + 1, stage.steps.stop + 1):
@@ -48,38 +48,42 @@ def train(config: ConfigDict, workdir: pathlib.Path, profile: bool = False) -> d
 
 
 class Trainer:
-    def __init__(
-        self, config: ConfigDict, workdir: pathlib.Path, resources: contextlib.ExitStack
-    ) -> None:
+    def __init__(self, job: Job, workdir: pathlib.Path, resources: contextlib.ExitStack) -> None:
+        config = job.run.settings
         self.config, self.workdir, self.layout = config, workdir, make_layout(config)
         check_model(config)
         with hosts.lead_first():
             self.plan = make_plan(config)
+        if job.stored:
+            check_continues(self.plan, job.stored, workdir)
+        if job.notice:
+            self._say(job.notice)
         self.model = build_model(config.model, self.plan.labels, config.precision)
 
         # Weights come first: a run that fails to get them hasn't claimed its folder.
         self.step, self.inherited = 0, list[str]()
-        self._moments: list[np.ndarray] = []  # Of a restored optimiser, until its stage starts.
+        self._moments: list[jax.Array] = []  # Of a restored optimiser, until its stage starts.
         if not checkpoints.saved_steps(workdir):
             run_folder.check_untrained(workdir)
             parent = open_model(config.init_from, things=()) if config.init_from else None
             self.inherited = parent.trained_on if parent else []
-            weights = initial_weights(
-                self.model, config, parent, self.plan.stages[0].settings.video
+            on_video = self.plan.stages[0].settings.video
+            self.weights: Weights = self.layout.place_weights(
+                initial_weights(self.model, config, parent, on_video)
             )
         self.claim = None
         with hosts.lead_first():
             if hosts.is_lead():
-                self.claim = run_folder.Claim(workdir, config, self.plan.digest())
+                run = job.run._replace(data_digest=self.plan.digest())
+                self.claim = run_folder.Claim(workdir, run, job.stored)
                 resources.callback(self.claim.close)
-        if restored := checkpoints.restore(workdir):
+        if restored := checkpoints.restore(workdir, self.layout.of_weights):
             self.step, self.inherited = restored.position["step"], restored.position["inherited"]
-            weights, moments = restored.arrays["weights"], restored.arrays["optimizer"]
+            self.weights, moments = restored.arrays["weights"], restored.arrays["optimizer"]
             self._moments = [moments[str(number)] for number in range(len(moments))]
             self._say(
                 f"Resuming {workdir} at step {self.step} of {self.plan.stages[-1].steps.stop}."
             )
-        self.weights: Weights = self.layout.place_weights(weights)
 
         self.checkpoints = checkpoints.Checkpoints(workdir, config.keep_checkpoints)
         if jax.process_count() == 1:  # With more, closing after an error would wait for the others.
@@ -87,6 +91,7 @@ class Trainer:
         self.log = resources.enter_context(contextlib.closing(Log(workdir, self.step)))
         self._writer = resources.enter_context(ThreadPoolExecutor(1))
         self._writing: Future[None] | None = None
+        self._save_timer = SaveTimer(config.checkpoint_minutes)
 
     @staticmethod
     def _say(text: str) -> None:
@@ -112,9 +117,7 @@ class Trainer:
         params, statistics, frozen = split_weights(self.weights, stage.settings.frozen)
         like = jax.eval_shape(optimizer.init, params)
         if done:
-            moments = self.layout.place_weights(
-                jax.tree.unflatten(jax.tree.structure(like), self._moments)
-            )
+            moments = jax.tree.unflatten(jax.tree.structure(like), self._moments)
         else:
             moments = jax.jit(optimizer.init, out_shardings=self.layout.of_weights(like))(params)
         self._moments = []
@@ -142,7 +145,7 @@ class Trainer:
 
                 stopping = is_preempted(self.step)
                 saving = stopping or self._is_due(stage, config.checkpoint_every)
-                saving |= self._is_due(stage, config.validate_every)
+                saving |= self._is_due(stage, config.validate_every) or self._save_timer.is_due()
                 if not saving and self.step % config.log_every:
                     continue
                 values = meter.summary()
@@ -168,9 +171,11 @@ class Trainer:
         if self.claim:
             self.claim.check()
             self.log.save()
+            remove_results(self.workdir)
             if self.step == stage.steps.stop:
                 save_model(self.workdir / stage.name, model)
             self._writing = self._writer.submit(save_model, self.workdir, model)
+        hosts.wait_for_all()
         position = {
             "stage": stage.name,
             "step": self.step,
@@ -179,6 +184,7 @@ class Trainer:
         }
         moments = {str(number): x for number, x in enumerate(jax.tree.leaves(state.optimizer))}
         self.checkpoints.save(position, {"weights": self.weights, "optimizer": moments})
+        self._save_timer.restart()
 
     def _wait_for_files(self) -> None:
         self.checkpoints.wait()
@@ -230,9 +236,11 @@ class Trainer:
         self._wait_for_files()
         self.checkpoints.close()
         model = self.saved_model()
-        if self.claim and not self._writing:  # The last job may have died before it wrote this.
-            save_model(self.workdir, model)
+        if self.claim:
+            self.log.save()
+            if not self._writing:  # The last job may have died before it wrote this.
+                save_model(self.workdir, model)
         predictor = Predictor(model, precision=self.config.precision)
         scores = write_results(predictor, self.plan, self.log.history, self.workdir)
-        hosts.gather(None)
+        hosts.wait_for_all()
         return scores

@@ -6,12 +6,12 @@ import tarfile
 import tempfile
 from collections.abc import Mapping
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from ml_collections import ConfigDict
 
-from vps_jax.config.deeplab import DEEPLAB2, vip_deeplab, vps_transformer
+from vps_jax.config.deeplab import DEEPLAB2
+from vps_jax.config.model_settings import ModelSettings, ViPDeepLabSettings, VPSTransformerSettings
 from vps_jax.datasets.label_spaces import CITYSCAPES, KITTI_STEP, MOTCHALLENGE_STEP
 from vps_jax.errors import UserError, about, choose, name_some
 from vps_jax.io.files import TAR_ERRORS, is_stray, local_path, natural_key, tar_members
@@ -177,19 +177,18 @@ def _renamed(tensors: Mapping[str, np.ndarray]) -> Weights:
     return weights
 
 
-def _settings(weights: Weights, recipe: Recipe, output_stride: int) -> ConfigDict:
+def _settings(weights: Weights, recipe: Recipe, output_stride: int) -> ModelSettings:
+    common: dict[str, Any] = DEEPLAB2
+    values = common | {
+        "backbone": "resnet50_beta" if "backbone/conv3/kernel" in weights else "resnet50_deeplab2",
+        "output_stride": output_stride,
+        "decoder": common["decoder"] | {"pool_window": recipe.crop},
+        "postprocess": common["postprocess"] | {"stuff_area": recipe.stuff_area},
+    }
     if any(path.startswith("next/") for path in weights):
-        settings = vip_deeplab().model
-    else:
-        settings = vps_transformer().model
-        settings.update(DEEPLAB2)
-        settings.video.attention, settings.flow.enabled = "none", False
-    beta = "backbone/conv3/kernel" in weights
-    settings.backbone = "resnet50_beta" if beta else "resnet50_deeplab2"
-    settings.output_stride = output_stride
-    settings.decoder.pool_window = recipe.crop
-    settings.postprocess.stuff_area = recipe.stuff_area
-    return settings
+        return ViPDeepLabSettings.from_dict(values)
+    image_model_only = {"video": {"attention": "none"}, "flow": {"enabled": False}}
+    return VPSTransformerSettings.from_dict(values | image_model_only)
 
 
 def convert(

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from ml_collections import ConfigDict
 
+from vps_jax.config.model_settings import Mask2FormerSettings
 from vps_jax.datasets.label_spaces import CITYSCAPES
 from vps_jax.errors import UserError, choose
 from vps_jax.io.files import File, local_path
@@ -118,7 +118,7 @@ def _backbone_settings(swin: dict[str, Any]) -> dict[str, Any]:
     return {"backbone": "swin_custom", "swin": sizes}
 
 
-def _settings(config: dict[str, Any]) -> ConfigDict:
+def _settings(config: dict[str, Any]) -> Mask2FormerSettings:
     swin = config["backbone_config"]
     if (config["model_type"], swin["model_type"], config.get("pre_norm", False)) != (
         "mask2former",
@@ -127,9 +127,8 @@ def _settings(config: dict[str, Any]) -> ConfigDict:
     ):
         raise UserError("only post-norm Mask2Former on a Swin backbone can be loaded.")
     heads = config["num_attention_heads"]
-    return ConfigDict(
+    return Mask2FormerSettings.from_dict(
         {
-            "family": "mask2former",
             "frames": 1,
             **_backbone_settings(swin),
             "pixel_decoder": {

@@ -3,8 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from ml_collections import ConfigDict
-
+from vps_jax.config.run_settings import RunSettings
 from vps_jax.errors import UserError, name_some
 from vps_jax.io.files import PathLike, is_remote
 from vps_jax.model_files import SavedModel, load_model
@@ -23,7 +22,7 @@ def open_model(source: PathLike, things: Sequence[str] | None = None) -> SavedMo
 
 
 def initial_weights(
-    model: Model, config: ConfigDict, parent: SavedModel | None, starts_on_video: bool
+    model: Model, config: RunSettings, parent: SavedModel | None, starts_on_video: bool
 ) -> Weights:
     """Random weights, under those of `parent` or else the pretrained backbone's."""
     weights = init_weights(model, config.seed)

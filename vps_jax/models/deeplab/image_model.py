@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from vps_jax.errors import UserError, choose
+from vps_jax.config.model_settings import DecoderWidths, PanopticDeepLabSettings
 from vps_jax.models.base import Model
 from vps_jax.models.deeplab import loss as losses
 from vps_jax.models.deeplab.appearance import slot_embeddings
@@ -24,10 +24,10 @@ _NORMALIZATIONS = {"imagenet": normalize_images, "centered": center_images}
 
 
 class PanopticDeepLab(Model):
+    settings: PanopticDeepLabSettings
+
     def setup(self) -> None:
         settings = self.settings
-        if settings.decoder.coarsest_skip not in (4, 8, 16):
-            raise UserError("config.model.decoder.coarsest_skip must be 4, 8 or 16.")
         self.backbone = build_backbone(settings.backbone, settings.output_stride)
         self.semantic = self._decoder(settings.semantic, ("logits", len(self.labels)))
         self.instance = self._decoder(settings.instance, ("center", 1), ("offset", 2))
@@ -41,14 +41,15 @@ class PanopticDeepLab(Model):
         return ("semantic/logits/*",)
 
     @nn.nowrap
-    def _decoder(self, widths: Any, *heads: tuple[str, int], **changes: Any) -> Decoder:
-        grid = {key: self.settings[key] for key in ("output_stride", "align_corners")}
-        return Decoder(heads=heads, **widths, **{**self.settings.decoder, **grid, **changes})
+    def _decoder(self, widths: DecoderWidths, *heads: tuple[str, int], **changes: Any) -> Decoder:
+        settings = self.settings
+        fields = widths.to_dict() | settings.decoder.to_dict()
+        fields.update(output_stride=settings.output_stride, align_corners=settings.align_corners)
+        return Decoder(heads=heads, **fields | changes)
 
     def _features(self, images: Array, valid: Array | None) -> list[Array]:
         """Of [B, T, H, W, 3] frames, with a batch of B·T. Padding, not `valid`, enters as 0."""
-        normalize = choose("normalization", self.settings.normalization, _NORMALIZATIONS)
-        x = normalize(images, self.dtype)
+        x = _NORMALIZATIONS[self.settings.normalization](images, self.dtype)
         if valid is not None:
             x = jnp.where(valid[:, None, :, :, None], x, 0)
         x = x.reshape(-1, *x.shape[2:])
@@ -93,7 +94,11 @@ class PanopticDeepLab(Model):
         """From the heads of a batch of one frame."""
         heads = jax.tree.map(lambda x: x[0], heads)
         panoptic, centers = postprocess(
-            *heads[:3], self.labels, extent, fill_void=fill_void, **self.settings.postprocess
+            *heads[:3],
+            self.labels,
+            extent,
+            fill_void=fill_void,
+            **self.settings.postprocess.to_dict(),
         )
         embeddings = slot_embeddings(heads.appearance, APPEARANCE_STRIDE, panoptic)
         logits = at_cell_middles(heads.logits)

@@ -7,16 +7,13 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from vps_jax.errors import choose
+from vps_jax.config.model_settings import VPSTransformerSettings
 from vps_jax.models.base import within
 from vps_jax.models.deeplab.flow import FlowDecoder, photometric_loss, smoothness_loss
 from vps_jax.models.deeplab.heads import Heads
 from vps_jax.models.deeplab.image_model import PanopticDeepLab
 from vps_jax.models.deeplab.video_module import VideoModule
 from vps_jax.structures import Array, Clip, ClipSpec, Detection
-
-# Whether each attention scheme reads past frames.
-_READS_PAST = {"none": False, "space": False, "global": True, "local": True}
 
 
 class Memory(NamedTuple):
@@ -27,6 +24,8 @@ class Memory(NamedTuple):
 
 
 class VPSTransformer(PanopticDeepLab):
+    settings: VPSTransformerSettings
+
     def setup(self) -> None:
         super().setup()
         video, flow = self.settings.video, self.settings.flow
@@ -49,7 +48,7 @@ class VPSTransformer(PanopticDeepLab):
     def past_frames(self) -> int:
         """S, the number of frames that attention reads besides the current one."""
         video = self.settings.video
-        return video.past_frames if choose("attention", video.attention, _READS_PAST) else 0
+        return video.past_frames if video.attention in ("global", "local") else 0
 
     @nn.nowrap
     def clip_spec(self, video: bool) -> ClipSpec:

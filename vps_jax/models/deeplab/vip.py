@@ -6,6 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from vps_jax.config.model_settings import ViPDeepLabSettings
 from vps_jax.models.base import within
 from vps_jax.models.deeplab.heads import Heads
 from vps_jax.models.deeplab.image_model import PanopticDeepLab
@@ -23,6 +24,8 @@ class Memory(NamedTuple):
 
 
 class ViPDeepLab(PanopticDeepLab):
+    settings: ViPDeepLabSettings
+
     def setup(self) -> None:
         super().setup()
         self.next = self._decoder(self.settings.instance, ("offset", 2))

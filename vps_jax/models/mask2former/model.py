@@ -7,7 +7,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from vps_jax.errors import UserError, choose
+from vps_jax.config.model_settings import Mask2FormerSettings
+from vps_jax.errors import choose
 from vps_jax.models.base import Model
 from vps_jax.models.mask2former import loss as losses
 from vps_jax.models.mask2former.pixel_decoder import PixelDecoder
@@ -33,16 +34,16 @@ class Outputs(NamedTuple):
 
 
 class Mask2Former(Model):
+    settings: Mask2FormerSettings
+
     def setup(self) -> None:
         settings = self.settings
-        if settings.frames > 2:
-            raise UserError(f"config.model.frames is 1 or 2, not {settings.frames}.")
-        if sizes := settings.get("swin"):  # An imported Swin's own sizes outrank the name.
-            self.backbone: nn.Module = Swin(**sizes)
+        if settings.swin:  # An imported Swin's own sizes outrank the name.
+            self.backbone: nn.Module = Swin(**settings.swin.to_dict())
         else:
             self.backbone = choose("backbone", settings.backbone, BACKBONES)()
-        self.pixel_decoder = PixelDecoder(**settings.pixel_decoder)
-        self.query_decoder = QueryDecoder(len(self.labels), **settings.query_decoder)
+        self.pixel_decoder = PixelDecoder(**settings.pixel_decoder.to_dict())
+        self.query_decoder = QueryDecoder(len(self.labels), **settings.query_decoder.to_dict())
 
     @property
     def gives(self) -> tuple[str, ...]:
