@@ -8,7 +8,7 @@ import pathlib
 from concurrent.futures import ProcessPoolExecutor
 
 from benchmarks.registry import BENCHMARKS, run
-from vps_jax.process import ask_for_huge_pages
+from vps_jax.runtime.process import ask_for_huge_pages
 
 
 def main() -> None:

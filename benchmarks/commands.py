@@ -18,13 +18,13 @@ from benchmarks.timing import median_seconds, run_command
 from configs import kitti_step_r18
 from vps_jax.config.deeplab import vps_transformer
 from vps_jax.datasets.label_spaces import CITYSCAPES
+from vps_jax.formats.label_files import encode_step
+from vps_jax.inference.predictor import Predictor
 from vps_jax.io.images import encode_image
-from vps_jax.io.label_files import encode_step
+from vps_jax.io.scaling import resize_image, resize_slots
 from vps_jax.io.video import VideoWriter
-from vps_jax.model_files import save_model
-from vps_jax.ops.frames import resize_image, resize_slots
-from vps_jax.predict import Predictor
 from vps_jax.structures import Size
+from vps_jax.weights.model_files import save_model
 
 
 def _run(*words: str) -> tuple[float, float]:

@@ -14,10 +14,10 @@ from benchmarks.timing import PeerMissing, median_seconds, unless_missing
 from benchmarks.training import CROP, training_step
 from vps_jax.config.mask2former import mask2former as defaults
 from vps_jax.datasets.label_spaces import CITYSCAPES
-from vps_jax.models.mask2former.postprocess import postprocess
+from vps_jax.io.scaling import resize_slots
+from vps_jax.models.queries.postprocess import postprocess
 from vps_jax.models.variables import as_variables
 from vps_jax.nn.layers import normalize_images
-from vps_jax.ops.frames import resize_slots
 from vps_jax.structures import VOID
 
 _QUERIES = 100

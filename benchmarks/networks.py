@@ -14,11 +14,11 @@ from ml_collections import ConfigDict
 from benchmarks.timing import median_seconds, seconds
 from vps_jax.config.loading import settings_of
 from vps_jax.datasets.label_spaces import CITYSCAPES
-from vps_jax.model_files import SavedModel
+from vps_jax.inference.predictor import Predictor, detect, memory_shapes
 from vps_jax.models import build_model
 from vps_jax.models.variables import as_variables, init_weights
-from vps_jax.predict import Predictor, detect, memory_shapes
 from vps_jax.structures import Size
+from vps_jax.weights.model_files import SavedModel
 
 
 def random_frames(size: Size) -> np.ndarray:

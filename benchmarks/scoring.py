@@ -13,9 +13,9 @@ from PIL import Image
 from benchmarks import scenes
 from benchmarks.timing import median_seconds, peer_file, peer_module, run_command
 from vps_jax.datasets.label_spaces import CITYSCAPES
-from vps_jax.io import label_files
+from vps_jax.formats import label_files
+from vps_jax.formats.results import coco_categories
 from vps_jax.io.images import decode_image
-from vps_jax.io.results import coco_categories
 from vps_jax.metrics import STQ, VPQ
 from vps_jax.metrics.base import Metric
 from vps_jax.structures import Panoptic, find_runs

@@ -10,8 +10,8 @@ import numpy as np
 
 from benchmarks.peers import run_deeplab2
 from benchmarks.timing import median_seconds, peer_file, unless_missing
+from vps_jax.inference.track import track
 from vps_jax.metrics import STQ
-from vps_jax.retrack import track
 from vps_jax.structures import LabelSpace, Panoptic
 
 LABELS = LabelSpace(("rest", "car", "pedestrian"), (False, True, True), ((0, 0, 0),) * 3)

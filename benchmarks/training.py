@@ -11,15 +11,15 @@ from benchmarks import scenes
 from benchmarks.networks import timed_training
 from vps_jax.config.deeplab import vps_transformer
 from vps_jax.config.loading import settings_of
-from vps_jax.datasets.base import Frame, Sequence
+from vps_jax.datasets.base import Frame, FrameSequence
 from vps_jax.datasets.label_spaces import CITYSCAPES
 from vps_jax.io.files import File
 from vps_jax.io.images import decode_values, encode_image
+from vps_jax.io.scaling import resize_image, resize_slots
 from vps_jax.models import build_model
 from vps_jax.models.variables import init_weights
-from vps_jax.ops.frames import resize_image, resize_slots
-from vps_jax.optimizer import make_optimizer
 from vps_jax.structures import Clip, ClipSpec
+from vps_jax.training.optimizer import make_optimizer
 from vps_jax.training.step import TrainState, make_layout, make_step, split_weights
 
 CROP = (512, 1024)
@@ -48,7 +48,7 @@ def training_step(config: ConfigDict, stage: ConfigDict) -> tuple[dict[str, Any]
 
 def loader() -> dict[str, Any]:
     """Processor seconds for an augmented two-frame clip at 1024×2048, from PNG bytes."""
-    from vps_jax.datasets.loader import batches
+    from vps_jax.pipeline.loader import batches
 
     truth = scenes.clip(0, frames=1)[0][0]
     # Noise makes a picture as hard to decode as a photograph's 2 MB.
@@ -60,7 +60,7 @@ def loader() -> dict[str, Any]:
         for i in range(30)
     ]
     data, count = settings_of(vps_transformer()).data, 96
-    stream = batches([Sequence("", frames)], ClipSpec(2), data, 8, 1, 0, range(count // 8))
+    stream = batches([FrameSequence("", frames)], ClipSpec(2), data, 8, 1, 0, range(count // 8))
     wall, processor = time.perf_counter(), time.process_time()
     assert sum(len(clips.images) for clips in stream) == count
     seconds = (time.process_time() - processor) / count

@@ -4,7 +4,7 @@
 """
 
 from vps_jax.datasets import DATASETS
-from vps_jax.datasets.builder import builder_class
-from vps_jax.datasets.prepared import FORMAT_VERSION, tfds_name
+from vps_jax.pipeline.builder import builder_class
+from vps_jax.pipeline.prepared import FORMAT_VERSION, tfds_name
 
 BUILDERS = [builder_class(tfds_name(dataset), FORMAT_VERSION) for dataset in DATASETS.values()]

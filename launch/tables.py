@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 from vps_jax.config.deeplab import DEEPLAB2, vps_transformer
 from vps_jax.config.fields import flatten
 from vps_jax.config.loading import load_config
+from vps_jax.display.tables import as_text
 from vps_jax.errors import UserError
-from vps_jax.metrics.tables import as_text
 from vps_jax.training.resume import job_in, read_request
 
 

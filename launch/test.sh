@@ -5,5 +5,5 @@ source "$(dirname "$0")/environment.sh"
 .venv/bin/ruff check .
 .venv/bin/ruff format --check .
 .venv/bin/mypy
-export GLIBC_TUNABLES=glibc.malloc.hugetlb=1  # As the commands set it; see vps_jax/process.py.
+export GLIBC_TUNABLES=glibc.malloc.hugetlb=1  # As the commands set it; see vps_jax/runtime/process.py.
 exec .venv/bin/python -m pytest "$@"

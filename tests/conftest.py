@@ -21,7 +21,8 @@ def pytest_configure(config):
 @pytest.fixture(scope="session", autouse=True)
 def scratch_folders(tmp_path_factory):
     """Keeps prepared data out of the home folder, and compiles each program once."""
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = cache = str(tmp_path_factory.mktemp("compiled"))
+    fresh = str(tmp_path_factory.mktemp("compiled"))
+    cache = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", fresh)
     jax.config.update("jax_compilation_cache_dir", cache)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
     os.environ["TFDS_DATA_DIR"] = str(tmp_path_factory.mktemp("tfds"))

@@ -7,8 +7,8 @@ import shutil
 
 import pytest
 
+from vps_jax.commands.command_line import parse
 from vps_jax.config.loading import load_config
-from vps_jax.main import parse
 
 ROOT = pathlib.Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -24,9 +24,9 @@ def test_links_and_commands(page):
         assert (page.parent / target).exists()
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         if line.startswith("python -m vps_jax.main"):
-            args = parse(shlex.split(line)[3:])
-            is_recipe = args.command == "train" and not args.config.endswith(".json")
-            assert not is_recipe or load_config(args.config, args.overrides)
+            command, flags, operands = parse(shlex.split(line)[3:])
+            if command.__name__.endswith("train") and not flags.config.endswith(".json"):
+                assert load_config(flags.config, dict(word.split("=", 1) for word in operands))
 
 
 def test_python_examples(smoke_run, tmp_path, monkeypatch):

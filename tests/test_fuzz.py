@@ -5,23 +5,22 @@ import json
 import os
 import tarfile
 
-import fixtures
 import numpy as np
 import pytest
-import waymo_fixtures
-from helpers import snapshot, write_tree, write_zip
-from test_score import npy, write_truth_as_submission
-from test_video import write_video
 
 import vps_jax
+from tests.evaluation.test_score import npy, write_truth_as_submission
+from tests.io.test_video import write_video
+from tests.support import fixtures, waymo_fixtures
+from tests.support.helpers import snapshot, write_tree, write_zip
 from vps_jax import UserError
 from vps_jax.datasets import get_dataset
 from vps_jax.datasets.base import Source
 from vps_jax.datasets.predictions import read_predictions
 from vps_jax.datasets.submissions import SUBMISSIONS
 from vps_jax.io import files
-from vps_jax.model_files import load_model
 from vps_jax.weights import deeplab2
+from vps_jax.weights.model_files import load_model
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "40"))
 ODD_VALUES = (

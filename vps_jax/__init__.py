@@ -4,13 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from vps_jax.cameras.rig_files import read_rig
+    from vps_jax.display.overlays import overlay
     from vps_jax.errors import UserError
-    from vps_jax.io.rig import read_rig
+    from vps_jax.inference.predictor import Predictor, load
+    from vps_jax.inference.track import track
     from vps_jax.io.video import read_video
-    from vps_jax.predict import Predictor, load
-    from vps_jax.retrack import track
     from vps_jax.structures import VOID, LabelSpace, Panoptic
-    from vps_jax.visualize import overlay
 
 __all__ = [
     "VOID",
@@ -30,13 +30,13 @@ _HOMES = {
     "VOID": "structures",
     "LabelSpace": "structures",
     "Panoptic": "structures",
-    "Predictor": "predict",
+    "Predictor": "inference.predictor",
     "UserError": "errors",
-    "load": "predict",
-    "overlay": "visualize",
-    "read_rig": "io.rig",
+    "load": "inference.predictor",
+    "overlay": "display.overlays",
+    "read_rig": "cameras.rig_files",
     "read_video": "io.video",
-    "track": "retrack",
+    "track": "inference.track",
 }
 
 

@@ -1,59 +1,16 @@
 """The command line: python -m vps_jax.main [COMMAND] FLAGS."""
 
-import argparse
-import importlib
 import io
 import os
 import sys
 import traceback
 from collections.abc import Sequence
 
-from vps_jax import process
+from absl import app, flags, logging
+
+from vps_jax.commands.command_line import HelpWanted, Invocation, parse
 from vps_jax.errors import Preempted, UserError
-
-# Each is a module of vps_jax.commands.
-COMMANDS = (
-    "train",
-    "prepare",
-    "evaluate",
-    "predict",
-    "score",
-    "track",
-    "compare",
-    "import",
-    "export",
-)
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "vps-jax", description="Video panoptic segmentation. Without a command, it trains."
-    )
-    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name in COMMANDS:
-        module = importlib.import_module(f"vps_jax.commands.{name}")
-        summary = (module.__doc__ or "").partition("\n")[0]
-        command = subparsers.add_parser(
-            name, help=summary, description=module.__doc__, allow_abbrev=False
-        )
-        command.set_defaults(run=module.run)
-        module.add_flags(command)
-    return parser
-
-
-def parse(argv: Sequence[str]) -> argparse.Namespace:
-    words = list(argv) or ["--help"]
-    if words[0].startswith("-") and words[0] not in ("-h", "--help"):
-        words.insert(0, "train")
-    kept, overrides = [], {}
-    remaining = iter(words)
-    for word in remaining:
-        if words[0] == "train" and word.startswith("--config."):
-            field, equals, value = word.removeprefix("--config.").partition("=")
-            overrides[field] = value if equals else next(remaining, "")
-        else:
-            kept.append(word)
-    return _parser().parse_args(kept, argparse.Namespace(overrides=overrides))
+from vps_jax.runtime import process
 
 
 def _leave_job() -> None:
@@ -65,16 +22,14 @@ def _leave_job() -> None:
         os._exit(1)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A table mustn't fail on a narrow encoding.
-        sys.stdout.reconfigure(errors="replace")
-    args = parse(sys.argv[1:] if argv is None else argv)
-    if argv is None:
-        process.restart_with_huge_pages()
+def _run(invocation: Invocation) -> int:
+    if invocation.flags.log_dir:
+        os.makedirs(invocation.flags.log_dir, exist_ok=True)
+        logging.get_absl_handler().use_absl_log_file("vps_jax")
     process.keep_compilations()
     process.list_buckets_afresh()
     try:
-        args.run(args)
+        invocation.run()
     except Preempted as notice:
         print(f"\n{notice}", file=sys.stderr)
         return 143
@@ -90,6 +45,26 @@ def main(argv: Sequence[str] | None = None) -> int:
         _leave_job()
         raise
     return 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command, by default that of `sys.argv`, and returns its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A table mustn't fail on a narrow encoding.
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        invocation = parse(sys.argv[1:] if argv is None else argv)
+    except HelpWanted as text:
+        print(text)
+        return 0
+    except (flags.Error, UserError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    if argv is None:
+        process.restart_with_huge_pages()
+    try:
+        app.run(_run, flags_parser=lambda _: invocation)
+    except SystemExit as end:
+        return end.code if isinstance(end.code, int) else 1
 
 
 if __name__ == "__main__":

@@ -21,11 +21,11 @@ import numpy as np
 import waymo_fixtures
 from helpers import write_tree
 from vps_jax.config_files import load_config
+from vps_jax.model_files import SavedModel, save_model
 
 import vps_jax
 from vps_jax.datasets import get_dataset, prepared
 from vps_jax.datasets.base import Source
-from vps_jax.model_files import SavedModel, save_model
 from vps_jax.models import build_model
 from vps_jax.models.variables import weight_shapes
 from vps_jax.weights import hugging_face

@@ -1,4 +1,5 @@
-"""A module for each command: its docstring is the help, beside `add_flags` and `run`.
+"""A module for each command. Its docstring is the help, beside `define_flags` and `run`.
 
-Heavy imports wait inside `run`, so that a mistake is reported before JAX loads.
+`REQUIRED` names the flags that must be given, and `OPERANDS` describes any other words that `run`
+takes. Heavy imports wait inside `run`, so that help and mistakes come before JAX loads.
 """

@@ -1,36 +1,37 @@
 """Compare two or more sets of predictions. Differences are from the first."""
 
-from argparse import ArgumentParser, Namespace
+from absl import flags
 
-from vps_jax.commands import flags
+from vps_jax.commands import shared_flags
 from vps_jax.commands.scores import open_truth
 from vps_jax.errors import UserError, about
 from vps_jax.io.files import check_unused
 
+REQUIRED = ("dataset", "output")
+OPERANDS = "NAME=DIR NAME=DIR ..."
 
-def add_flags(parser: ArgumentParser) -> None:
-    flags.add(parser, required="dataset output", optional="truth split")
-    parser.add_argument("runs", nargs="+", metavar="NAME=DIR", help="a name, and its predictions")
-    parser.add_argument(
-        "--format",
-        action="append",
-        default=[],
-        metavar="[NAME=]FORMAT",
-        help="as for `score`, for one run or for all (default: recognised from the files)",
+
+def define_flags(values: flags.FlagValues) -> None:
+    shared_flags.define(values, "dataset", "output", "truth", "split")
+    flags.DEFINE_multi_string(
+        "format",
+        [],
+        "[NAME=]FORMAT, as for score: of one run, or of all. By default it is recognised",
+        flag_values=values,
     )
 
 
-def run(args: Namespace) -> None:
+def run(args: flags.FlagValues, *operands: str) -> None:
     output = check_unused(args.output)
-    paths = {name: path for name, _, path in (word.partition("=") for word in args.runs)}
-    if len(paths) < max(2, len(args.runs)) or not all([*paths, *paths.values()]):
+    paths = {name: path for name, _, path in (word.partition("=") for word in operands)}
+    if len(paths) < max(2, len(operands)) or not all([*paths, *paths.values()]):
         raise UserError("give two or more runs as NAME=DIR, each with a name of its own.")
     formats = {name: spec for name, _, spec in (word.rpartition("=") for word in args.format)}
     if unknown := formats.keys() - {"", *paths}:
         raise UserError(f"--format names {unknown.pop()}, which isn't one of the runs.")
-    from vps_jax.compare import score_runs
-    from vps_jax.compare_report import write_comparison
     from vps_jax.datasets.predictions import read_predictions
+    from vps_jax.evaluation.compare import score_runs
+    from vps_jax.evaluation.compare_report import write_comparison
 
     dataset, split = open_truth(args)
     predictions = {}

@@ -1,29 +1,45 @@
 """Score a model on a data set, by default the one that it was trained on."""
 
-from argparse import ArgumentParser, Namespace
+from absl import flags
 
-from vps_jax.commands import flags
+from vps_jax.commands import shared_flags
 from vps_jax.commands.scores import check_json_target, show_scores
 from vps_jax.errors import UserError
 from vps_jax.io.files import check_unused
 
+REQUIRED = ("model",)
 
-def add_flags(parser: ArgumentParser) -> None:
-    flags.add(
-        parser, "model", "dataset source data_dir split tracker stitching size things output json"
+
+def define_flags(values: flags.FlagValues) -> None:
+    shared_flags.define(
+        values,
+        "model",
+        "dataset",
+        "source",
+        "data_dir",
+        "split",
+        "tracker",
+        "stitching",
+        "size",
+        "things",
+        "output",
+        "json",
     )
-    parser.add_argument("--details", metavar="FILE", help="a Waymo submission's fields, as JSON")
+    flags.DEFINE_string(
+        "details", None, "A JSON file with a Waymo submission's fields.", flag_values=values
+    )
 
 
-def run(args: Namespace) -> None:
+def run(args: flags.FlagValues) -> None:
     import jax
 
-    from vps_jax import evaluate as evaluation
-    from vps_jax import hosts
-    from vps_jax.datasets import get_dataset, prepared
+    from vps_jax.datasets import get_dataset
     from vps_jax.datasets.base import Source
     from vps_jax.datasets.submissions import SUBMISSIONS
-    from vps_jax.predict import load
+    from vps_jax.evaluation import evaluate as evaluation
+    from vps_jax.inference.predictor import load
+    from vps_jax.pipeline import prepared
+    from vps_jax.runtime import hosts
 
     check_json_target(args.json)
     output = args.output and check_unused(args.output)

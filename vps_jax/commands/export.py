@@ -3,37 +3,48 @@
 import dataclasses
 import json
 import re
-from argparse import ArgumentParser, Namespace
 
-from vps_jax.commands import flags
+from absl import flags
+
+from vps_jax.commands import shared_flags
 from vps_jax.errors import UserError
 from vps_jax.io.files import local_path, write_atomically
 
 FORMAT_VERSION = 1
 
 
-def add_flags(parser: ArgumentParser) -> None:
-    flags.add(parser, required="model", optional="tracker size things")
-    parser.add_argument(
-        "--output", required=True, metavar="PATH", help="a new file; PATH.json describes it"
+REQUIRED = ("model", "output")
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    shared_flags.define(values, "model", "tracker", "size", "things")
+    flags.DEFINE_string(
+        "output", None, "A new file, such as step.jax. PATH.json describes it.", flag_values=values
     )
-    parser.add_argument(
-        "--frame", default="2048x1024", metavar="WxH", help="your video's size (default: 2048x1024)"
+    flags.DEFINE_string(
+        "frame",
+        "2048x1024",
+        "The size of your video's frames, as WIDTHxHEIGHT.",
+        flag_values=values,
     )
-    parser.add_argument(
-        "--platform", choices=("cpu", "cuda", "tpu"), help="where it will run (default: as here)"
+    flags.DEFINE_enum(
+        "platform",
+        None,
+        ["cpu", "cuda", "tpu"],
+        "Where it will run. The default is this machine's.",
+        flag_values=values,
     )
 
 
-def run(args: Namespace) -> None:
+def run(args: flags.FlagValues) -> None:
     paths = local_path(args.output), local_path(f"{args.output}.json")
     if taken := [path for path in paths if path.exists()]:
         raise UserError(f"{taken[0]} exists. Name another --output, or remove it.")
     if not (sides := re.fullmatch(r"([1-9]\d{0,4})[x×]([1-9]\d{0,4})", args.frame.lower())):
         raise UserError(f"write --frame like 1920x1080, not {args.frame!r}.")
-    from vps_jax.export import export
-    from vps_jax.ops.frames import scaled_size
-    from vps_jax.predict import Predictor
+    from vps_jax.inference.export import export
+    from vps_jax.inference.predictor import Predictor
+    from vps_jax.io.scaling import scaled_size
     from vps_jax.weights.initial import open_model
 
     precision = {None: "auto", "cpu": "float32"}.get(args.platform, "bfloat16")

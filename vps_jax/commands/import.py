@@ -1,29 +1,35 @@
 """Make a model folder from a checkpoint of DeepLab2, or of transformers' Mask2Former."""
 
-from argparse import ArgumentParser, Namespace
+from absl import flags
 
-from vps_jax.commands import flags
+from vps_jax.commands import shared_flags
 from vps_jax.errors import UserError
 from vps_jax.io.files import check_unused
 
+REQUIRED = ("source", "output")
 
-def add_flags(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--source",
-        required=True,
-        metavar="CHECKPOINT",
-        help="DeepLab2's .tar.gz, folder or prefix; or a Mask2Former folder or hub name",
+
+def define_flags(values: flags.FlagValues) -> None:
+    shared_flags.define(values, "output", "dataset", "things")
+    flags.DEFINE_string(
+        "source",
+        None,
+        "DeepLab2's .tar.gz, folder or prefix; or a Mask2Former folder or hub name.",
+        flag_values=values,
     )
-    flags.add(parser, required="output", optional="dataset things")
-    parser.add_argument(
-        "--output_stride", type=int, choices=(16, 32), help="DeepLab2's, unless the name has it"
+    flags.DEFINE_enum(
+        "output_stride",
+        None,
+        ["16", "32"],
+        "DeepLab2's, unless the checkpoint's name has it.",
+        flag_values=values,
     )
 
 
-def run(args: Namespace) -> None:
+def run(args: flags.FlagValues) -> None:
     output = check_unused(args.output)
-    from vps_jax.model_files import save_model
     from vps_jax.weights import deeplab2, hugging_face
+    from vps_jax.weights.model_files import save_model
 
     if hugging_face.is_checkpoint(args.source):
         if args.dataset or args.output_stride:
@@ -34,7 +40,8 @@ def run(args: Namespace) -> None:
     elif args.things:
         raise UserError(f"--things is for a Mask2Former checkpoint, and {args.source} isn't one.")
     else:
-        model = deeplab2.load_checkpoint(args.source, args.dataset, args.output_stride)
+        stride = int(args.output_stride) if args.output_stride else None
+        model = deeplab2.load_checkpoint(args.source, args.dataset, stride)
     save_model(output, model)
     print(
         f"Wrote {output}: {len(model.weights)} tensors, {model.settings.backbone}, "

@@ -1,30 +1,34 @@
 """Segment and track a video, or those of several cameras."""
 
 import signal
-from argparse import ArgumentParser, Namespace
 
-from vps_jax.commands import flags
+from absl import flags
+
+from vps_jax.commands import shared_flags
 from vps_jax.errors import UserError
 from vps_jax.io.files import check_unused, split_paths
 
+REQUIRED = ("model", "input", "output")
 
-def add_flags(parser: ArgumentParser) -> None:
-    flags.add(parser, required="model output", optional="tracker size things stitching")
-    parser.add_argument(
-        "--input",
-        required=True,
-        action="append",
-        metavar="VIDEO[,VIDEO]",
-        help="a video file or a folder of frames; or one for each camera, from left to right",
+
+def define_flags(values: flags.FlagValues) -> None:
+    shared_flags.define(values, "model", "output", "tracker", "size", "things", "stitching")
+    flags.DEFINE_multi_string(
+        "input",
+        None,
+        "A video or a folder of frames; or one for each camera, from left to right, with commas",
+        flag_values=values,
     )
-    parser.add_argument("--rig", metavar="FILE", help="their calibration; see docs/cameras.md")
-    parser.add_argument(
-        "--format", choices=("coco", "step"), default="coco", help="of the PNGs (default: coco)"
+    flags.DEFINE_string(
+        "rig", None, "The cameras' calibration file; see docs/cameras.md.", flag_values=values
+    )
+    flags.DEFINE_enum(
+        "format", "coco", ["coco", "step"], "The format of the label maps.", flag_values=values
     )
 
 
-def run(args: Namespace) -> None:
-    from vps_jax.io.rig import read_rig
+def run(args: flags.FlagValues) -> None:
+    from vps_jax.cameras.rig_files import read_rig
     from vps_jax.io.video import read_video
 
     output, rig = check_unused(args.output), args.rig and read_rig(args.rig)
@@ -32,8 +36,8 @@ def run(args: Namespace) -> None:
     if not videos or (rig and len(rig) != len(videos)):
         wanted = f"{args.rig} lists {len(rig)} cameras" if rig else "one is needed"
         raise UserError(f"--input names {len(videos)} videos, and {wanted}.")
-    from vps_jax.predict import load
-    from vps_jax.predict_files import check_synchronised, predict_videos
+    from vps_jax.inference.predict_files import check_synchronised, predict_videos
+    from vps_jax.inference.predictor import load
 
     check_synchronised(videos)
     predictor = load(args.model, args.tracker, args.size, args.things)

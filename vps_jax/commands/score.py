@@ -1,17 +1,19 @@
 """Score anyone's predictions."""
 
-from argparse import ArgumentParser, Namespace
+from absl import flags
 
-from vps_jax.commands import flags
+from vps_jax.commands import shared_flags
 from vps_jax.commands.scores import check_json_target, open_truth, show_scores
 
-
-def add_flags(parser: ArgumentParser) -> None:
-    flags.add(parser, required="dataset predictions", optional="truth split json format")
+REQUIRED = ("dataset", "predictions")
 
 
-def run(args: Namespace) -> None:
-    from vps_jax import score as scoring
+def define_flags(values: flags.FlagValues) -> None:
+    shared_flags.define(values, "dataset", "predictions", "truth", "split", "json", "format")
+
+
+def run(args: flags.FlagValues) -> None:
+    from vps_jax.evaluation import score as scoring
 
     check_json_target(args.json)
     dataset, split = open_truth(args)

@@ -2,8 +2,9 @@
 
 import json
 import re
-from argparse import Namespace
 from typing import TYPE_CHECKING, Any
+
+from absl import flags
 
 from vps_jax.errors import UserError
 from vps_jax.io.files import local_path, write_atomically
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from vps_jax.datasets.base import Dataset, Split
 
 
-def open_truth(args: Namespace) -> tuple[Dataset, Split]:
+def open_truth(args: flags.FlagValues) -> tuple[Dataset, Split]:
     from vps_jax.datasets import get_dataset
     from vps_jax.datasets.base import Source
 
@@ -35,7 +36,7 @@ def check_json_target(path: str | None) -> None:
 
 
 def show_scores(scores: dict[str, Any], json_path: str | None) -> None:
-    from vps_jax.metrics.tables import summary
+    from vps_jax.display.tables import summary
 
     try:
         print(summary(scores))

@@ -1,25 +1,32 @@
 """Give any model's per-frame results ids over time, in the layout that they came in."""
 
-from argparse import ArgumentParser, Namespace
+from absl import flags
 
-from vps_jax.commands import flags
+from vps_jax.commands import shared_flags
 from vps_jax.io.files import check_unused
 
+REQUIRED = ("dataset", "predictions", "output")
 
-def add_flags(parser: ArgumentParser) -> None:
-    flags.add(parser, required="dataset predictions output", optional="tracker format source")
-    parser.add_argument("--input", metavar="FRAMES", help="their images or video, if at hand")
-    parser.add_argument(
-        "--rate", type=float, help="frames a second (default: the video's, or the data set's)"
+
+def define_flags(values: flags.FlagValues) -> None:
+    shared_flags.define(values, "dataset", "predictions", "output", "tracker", "format", "source")
+    flags.DEFINE_string(
+        "input", None, "The predictions' images or video, if they are at hand.", flag_values=values
+    )
+    flags.DEFINE_float(
+        "rate",
+        None,
+        "Frames a second. The default is the video's, or the data set's.",
+        flag_values=values,
     )
 
 
-def run(args: Namespace) -> None:
+def run(args: flags.FlagValues) -> None:
     output = check_unused(args.output)
     from vps_jax.datasets import get_dataset
     from vps_jax.datasets.base import Source, Split
     from vps_jax.datasets.predictions import read_predictions
-    from vps_jax.track_files import track_files
+    from vps_jax.inference.track_files import track_files
 
     dataset = get_dataset(args.dataset)
     labels = dataset.labels(Source(args.source))

@@ -5,25 +5,37 @@ Change a setting with --config.FIELD=VALUE.
 
 import os
 import re
-from argparse import ArgumentParser, Namespace
+
+from absl import flags
 
 from vps_jax.errors import UserError
 from vps_jax.io.files import any_path
 
+REQUIRED = ("config",)
+OPERANDS = "[--config.FIELD=VALUE ...]"
 
-def add_flags(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--config",
-        required=True,
-        metavar="FILE[:demo|:smoke]",
-        help="a recipe, such as configs/global_s1.py, or a run's config.json",
+
+def define_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string(
+        "config",
+        None,
+        "A recipe such as configs/global_s1.py[:demo|:smoke], or a run's config.json.",
+        flag_values=values,
     )
-    parser.add_argument("--workdir", metavar="DIR", help="the run folder (default: runs/CONFIG)")
-    parser.add_argument(
-        "--dry_run", action="store_true", help="compile each stage without data; print its costs"
+    flags.DEFINE_string(
+        "workdir",
+        None,
+        "The run folder. The default is runs/CONFIG, or the folder of a config.json.",
+        flag_values=values,
     )
-    parser.add_argument(
-        "--profile", action="store_true", help="trace a few steps of each stage for TensorBoard"
+    flags.DEFINE_bool(
+        "dry_run",
+        False,
+        "Compile each stage without data, and print its costs.",
+        flag_values=values,
+    )
+    flags.DEFINE_bool(
+        "profile", False, "Trace a few steps of each stage for TensorBoard.", flag_values=values
     )
 
 
@@ -33,13 +45,13 @@ def default_workdir(spec: str) -> str:
     return "runs/" + re.sub(r"\.py:?", "_", os.path.basename(spec)).rstrip("_")
 
 
-def run(args: Namespace) -> None:
-    from vps_jax import hosts
-    from vps_jax.datasets.prepared import NoData
+def run(args: flags.FlagValues, *overrides: str) -> None:
+    from vps_jax.pipeline.prepared import NoData
+    from vps_jax.runtime import hosts
     from vps_jax.training.plan import stage_datasets
     from vps_jax.training.resume import job_in, read_request
 
-    request = read_request(args.config, args.overrides)
+    request = read_request(args.config, dict(word.split("=", 1) for word in overrides))
     if args.dry_run:
         from vps_jax.training.dry_run import dry_run
 

@@ -1,15 +1,17 @@
 """Loads a recipe, applies command-line overrides, and checks the result."""
 
-import ast
+import copy
+import inspect
 import pathlib
 import runpy
 from collections.abc import Mapping
 from importlib import resources
 from typing import Any
 
-from ml_collections import ConfigDict
+from absl import flags
+from ml_collections import ConfigDict, FieldReference, config_flags
 
-from vps_jax.config.fields import flatten, no_such_field, replace_leaves
+from vps_jax.config.fields import flatten, no_such_field
 from vps_jax.config.run_settings import RunSettings
 from vps_jax.errors import UserError, about
 
@@ -35,26 +37,33 @@ def find_recipe(spec: str) -> tuple[pathlib.Path, str]:
 def load_config(spec: str, overrides: Mapping[str, str] | None = None) -> RunSettings:
     path, variant = find_recipe(spec)
     try:
-        config = runpy.run_path(str(path))["get_config"](variant)
-    except (AttributeError, KeyError, NameError, SyntaxError, TypeError) as error:
-        raise UserError(
-            f"{path}: get_config(variant) failed with {type(error).__name__}: {error}"
-        ) from None
+        get_config = runpy.run_path(str(path))["get_config"]
+        has_variants = bool(inspect.signature(get_config).parameters)
+        if variant and not has_variants:
+            raise UserError(f"{path} has no ':{variant}', as its get_config takes no argument.")
+        config = get_config(variant) if has_variants else get_config()
+    except (AttributeError, ImportError, KeyError, NameError, SyntaxError, TypeError) as error:
+        raise UserError(f"{path}: get_config failed with {type(error).__name__}: {error}") from None
+    if not isinstance(config, ConfigDict):
+        raise UserError(f"{path}: get_config must return a ConfigDict, not {config!r}.")
     return settings_of(config, overrides)
 
 
 def settings_of(config: ConfigDict, overrides: Mapping[str, str] | None = None) -> RunSettings:
     """The checked settings that a config spells, with `--config.FIELD=TEXT` flags applied."""
-    values = as_written(config)
-    fields, changes = dict(flatten(values)), dict[str, Any]()
+    config = copy.deepcopy(config)
     for field, text in (overrides or {}).items():
         with about(f"--config.{field}"):
-            if field not in fields:
-                raise UserError(no_such_field(field, fields))
-            changes[field] = _parse(text, fields[field])
-        if field.endswith(".epochs"):  # Which count only where `steps` doesn't.
-            changes[field.removesuffix("epochs") + "steps"] = None
-    return RunSettings.from_dict(replace_leaves(values, changes))
+            _override(config, field, text)
+    return RunSettings.from_dict(as_written(config))
+
+
+def as_config(settings: RunSettings) -> ConfigDict:
+    """The inverse of `settings_of`."""
+    values = settings.to_dict()
+    for stage in values["stages"].values():
+        stage["steps"] = FieldReference(stage["steps"], int)
+    return ConfigDict(values)
 
 
 def as_written(config: ConfigDict) -> dict[str, Any]:
@@ -63,12 +72,16 @@ def as_written(config: ConfigDict) -> dict[str, Any]:
     return {key: as_written(x) if isinstance(x, ConfigDict) else x for key, x in values.items()}
 
 
-def _parse(text: str, old: Any) -> Any:
-    if isinstance(old, str):
-        return text
+def _override(config: ConfigDict, field: str, text: str) -> None:
+    fields = dict(flatten(as_written(config)))
+    if field not in fields:
+        raise UserError(no_such_field(field, fields))
+    argv, values = ["", f"--config.{field}={text}"], flags.FlagValues()
     try:
-        value = ast.literal_eval(text.capitalize() if text.lower() in ("true", "false") else text)
-    except SyntaxError, TypeError, ValueError:
-        example = 100 if old is None else old
+        config_flags.DEFINE_config_dict("config", config, flag_values=values, sys_argv=argv)
+        values(argv)
+    except flags.Error, SyntaxError, TypeError, ValueError:
+        example = 100 if fields[field] is None else fields[field]
         raise UserError(f"{text!r} doesn't fit this field. Write it like {example!r}.") from None
-    return (value,) if isinstance(old, tuple) and not isinstance(value, list | tuple) else value
+    if field.endswith(".epochs"):  # Which count only where `steps` doesn't.
+        config.update_from_flattened_dict({field.removesuffix("epochs") + "steps": None})

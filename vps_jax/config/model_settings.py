@@ -1,5 +1,6 @@
 """The `model` section of a config, for each family. A saved model stores it in its header."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -13,6 +14,7 @@ from vps_jax.config.fields import (
     Within,
 )
 from vps_jax.errors import choose
+from vps_jax.registry import Registry
 
 
 class ModelSettings(Settings):
@@ -148,9 +150,15 @@ class Mask2FormerSettings(ModelSettings):
     loss: Mask2FormerLossSettings = Mask2FormerLossSettings()
 
 
-_FAMILIES: dict[str, type[ModelSettings]] = {
-    kind.family: kind for kind in (VPSTransformerSettings, ViPDeepLabSettings, Mask2FormerSettings)
-}
+def _settings_class(model: Any) -> type[ModelSettings]:
+    """A plug-in's model names it in the annotation of its `settings` field."""
+    return {field.name: field.type for field in dataclasses.fields(model)}["settings"]  # type: ignore[return-value]
+
+
+_BUILT_IN = (VPSTransformerSettings, ViPDeepLabSettings, Mask2FormerSettings)
+_FAMILIES: Registry[type[ModelSettings]] = Registry(
+    "models", {kind.family: kind for kind in _BUILT_IN}, _settings_class
+)
 
 
 def model_settings(values: Mapping[str, Any], path: str = "config.model") -> ModelSettings:

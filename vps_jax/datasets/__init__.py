@@ -13,8 +13,9 @@ from vps_jax.datasets import (
 )
 from vps_jax.datasets.base import Dataset
 from vps_jax.errors import choose
+from vps_jax.registry import Registry, instance_of
 
-DATASETS = {
+_BUILT_IN = {
     dataset.name: dataset
     for dataset in (
         cityscapes.CITYSCAPES,
@@ -29,6 +30,7 @@ DATASETS = {
         synthetic.SYNTHETIC,
     )
 }
+DATASETS = Registry("datasets", _BUILT_IN, instance_of(Dataset))
 
 
 def get_dataset(name: str) -> Dataset:

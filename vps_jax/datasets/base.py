@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vps_jax.cameras.calibration import Calibration
 from vps_jax.config.run_settings import SceneSettings
 from vps_jax.errors import UserError, name_some
 from vps_jax.io.files import File, FileTree, split_paths, write_atomically
 from vps_jax.io.images import decode_image
-from vps_jax.metrics.scorer import Protocol
-from vps_jax.ops.cameras import Calibration
+from vps_jax.metrics.scorer import ScoringProtocol
 from vps_jax.structures import DEFAULT_RATE, LabelSpace, Panoptic
 
 SPLITS = ("train", "val", "test")
@@ -67,7 +67,7 @@ def labelled_frame(
     return Frame(name, image, functools.partial(label.decode, decode, *args), files)
 
 
-class Sequence(NamedTuple):
+class FrameSequence(NamedTuple):
     """Evenly spaced frames of one camera. Track ids hold within it. A still is one frame."""
 
     name: str
@@ -78,12 +78,12 @@ class Sequence(NamedTuple):
     calibration: Calibration | None = None
 
 
-def by_scene(sequences: Iterable[Sequence]) -> list[list[Sequence]]:
+def by_scene(sequences: Iterable[FrameSequence]) -> list[list[FrameSequence]]:
     """The cameras of each recording."""
     return [list(group) for _, group in itertools.groupby(sequences, lambda s: s.scene or s.name)]
 
 
-def rig_of(cameras: list[Sequence]) -> list[Calibration] | None:
+def rig_of(cameras: list[FrameSequence]) -> list[Calibration] | None:
     return [camera.calibration for camera in cameras if camera.calibration] or None
 
 
@@ -105,14 +105,14 @@ class SplitLeftOut(UserError):
 
 class Split(NamedTuple):
     labels: LabelSpace
-    sequences: list[Sequence]
+    sequences: list[FrameSequence]
 
 
 class Dataset(NamedTuple):
     name: str
     labels: Callable[[Source], LabelSpace]
-    read: Callable[[Source, str], list[Sequence]]  # Empty for a split that the source lacks.
-    protocol: Protocol
+    read: Callable[[Source, str], list[FrameSequence]]  # Empty for a split that the source lacks.
+    protocol: ScoringProtocol
     download: str  # What to fetch, as a sentence. Empty for generated data.
     submission: str = "step"  # The format of its prediction files.
     spacing: int = 1  # Video frames from one of its frames to the next.
@@ -136,7 +136,7 @@ class Dataset(NamedTuple):
             )
         return Split(self.labels(source), sequences)
 
-    def require_images(self, sequences: Iterable[Sequence]) -> None:
+    def require_images(self, sequences: Iterable[FrameSequence]) -> None:
         missing = [f"{s.name}/{f.name}" for s in sequences for f in s.frames if f.image is None]
         if missing:
             advice = self.image_advice or self.download
@@ -149,7 +149,7 @@ class Submission:
     def __init__(self, folder: pathlib.Path, labels: LabelSpace, split: str) -> None:
         self.folder, self.labels, self.split = folder, labels, split
 
-    def begin(self, sequences: list[Sequence], details: str | None) -> None:
+    def begin(self, sequences: list[FrameSequence], details: str | None) -> None:
         """Learns which frames will come. `details` is a JSON file that describes the entry."""
         if details:
             raise UserError("--details is for Waymo's submissions, and this isn't one.")

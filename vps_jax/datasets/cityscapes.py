@@ -4,13 +4,13 @@ import dataclasses
 
 import numpy as np
 
-from vps_jax.datasets.base import Dataset, Sequence, Source, labelled_frame
+from vps_jax.datasets.base import Dataset, FrameSequence, Source, labelled_frame
 from vps_jax.datasets.label_spaces import CITYSCAPES as LABELS
 from vps_jax.errors import UserError, name_some
+from vps_jax.formats.label_files import checked
 from vps_jax.io.files import File
 from vps_jax.io.images import decode_values
-from vps_jax.io.label_files import checked
-from vps_jax.metrics.scorer import Protocol
+from vps_jax.metrics.scorer import ScoringProtocol
 from vps_jax.structures import VOID, Panoptic
 
 NAME = r"[a-z-]+_\d{6}_\d{6}"  # City, drive and frame.
@@ -41,7 +41,7 @@ def _decode(content: bytes) -> Panoptic:
     return Panoptic.from_codes(decode_values(content), decode)
 
 
-def _read(source: Source, split: str) -> list[Sequence]:
+def _read(source: Source, split: str) -> list[FrameSequence]:
     stills, maps = frames_of(source, "leftImg8bit", split), gt_fine(source, split, "instanceIds")
     if split != "test" and maps and (missing := sorted(stills.keys() - maps.keys())):
         raise UserError(f"gtFine has no {split} instanceIds file for {name_some(missing, 3)}.")
@@ -53,14 +53,14 @@ def _read(source: Source, split: str) -> list[Sequence]:
         frames = [dataclasses.replace(frame, withheld=True) for frame in frames]
     else:
         frames = [labelled_frame(name, images.get(name), maps.get(name), _decode) for name in names]
-    return [Sequence(frame.name, [frame]) for frame in frames]
+    return [FrameSequence(frame.name, [frame]) for frame in frames]
 
 
 CITYSCAPES = Dataset(
     "cityscapes",
     lambda source: LABELS,
     _read,
-    Protocol("Cityscapes (panopticapi's PQ; cityscapesScripts' mIoU)", windows=()),
+    ScoringProtocol("Cityscapes (panopticapi's PQ; cityscapesScripts' mIoU)", windows=()),
     "It needs gtFine_trainvaltest.zip, and leftImg8bit_trainvaltest.zip or "
     "leftImg8bit_sequence_trainvaltest.zip, from cityscapes-dataset.com.",
     submission="cityscapes",

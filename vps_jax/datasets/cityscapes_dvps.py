@@ -4,12 +4,12 @@ import collections
 
 import numpy as np
 
-from vps_jax.datasets.base import Dataset, Frame, Sequence, Source, labelled_frame
+from vps_jax.datasets.base import Dataset, Frame, FrameSequence, Source, labelled_frame
 from vps_jax.datasets.cityscapes import LABELS, NAME
 from vps_jax.errors import UserError, name_some
+from vps_jax.formats.label_files import checked
 from vps_jax.io.images import decode_values
-from vps_jax.io.label_files import checked
-from vps_jax.metrics.scorer import Protocol
+from vps_jax.metrics.scorer import ScoringProtocol
 from vps_jax.structures import VOID, Panoptic
 
 _IGNORE = 32
@@ -24,7 +24,7 @@ def _decode(content: bytes) -> Panoptic:
     )
 
 
-def _read(source: Source, split: str) -> list[Sequence]:
+def _read(source: Source, split: str) -> list[FrameSequence]:
     stem = rf"{split}/(\d+_\d+(?:_{NAME})?)"
     images = source.files.find(rf"{stem}_leftImg8bit\.png")
     maps = source.files.find(rf"{stem}_gtFine_instanceTrainIds\.png")
@@ -37,14 +37,14 @@ def _read(source: Source, split: str) -> list[Sequence]:
     for clip, frames in clips.items():
         if len(frames) != _FRAMES:
             raise UserError(f"{split} clip {clip} has {len(frames)} frames, and needs {_FRAMES}.")
-    return [Sequence(*item) for item in clips.items()]
+    return [FrameSequence(*item) for item in clips.items()]
 
 
 CITYSCAPES_DVPS = Dataset(
     "cityscapes_dvps",
     lambda source: LABELS,
     _read,
-    Protocol("Cityscapes-DVPS (VPQ over 1 to 4 frames, without depth; STQ is unofficial)"),
+    ScoringProtocol("Cityscapes-DVPS (VPQ over 1 to 4 frames, without depth; STQ is unofficial)"),
     "It needs the video_sequence folder that github.com/joe-siyuan-qiao/ViP-DeepLab describes.",
     submission="dvps",
     spacing=5,

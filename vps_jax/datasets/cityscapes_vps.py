@@ -13,14 +13,14 @@ from collections.abc import Callable
 import numpy as np
 
 from vps_jax.datasets import cityscapes
-from vps_jax.datasets.base import Dataset, Frame, Sequence, Source
+from vps_jax.datasets.base import Dataset, Frame, FrameSequence, Source
 from vps_jax.datasets.cityscapes import LABELS, NAME
 from vps_jax.errors import UserError, name_some
+from vps_jax.formats.label_files import checked, decode_true_rgb_ids
 from vps_jax.io.files import File
 from vps_jax.io.images import decode_colors, decode_values
 from vps_jax.io.json_files import json_fields
-from vps_jax.io.label_files import checked, decode_true_rgb_ids
-from vps_jax.metrics.scorer import Protocol
+from vps_jax.metrics.scorer import ScoringProtocol
 from vps_jax.structures import VOID, Panoptic, find_runs
 
 Label = tuple[Callable[[], Panoptic], tuple[File, ...]]  # How to read it, and from which files.
@@ -126,7 +126,7 @@ def _clips(listing: File) -> dict[str, dict[int, str]]:
     return clips
 
 
-def _read(source: Source, split: str) -> list[Sequence]:
+def _read(source: Source, split: str) -> list[FrameSequence]:
     find = source.files.one
     listing = find(rf"panoptic_im_{split}_city_vps\.json") or find(
         rf"panoptic_gt_{split}_city_vps\.json"
@@ -150,7 +150,7 @@ def _read(source: Source, split: str) -> list[Sequence]:
             read_label, files = labels.get(frame_id, (None, ()))
             withheld = split == "test" and number in labelled and not labels
             frames.append(Frame(frame_id, images.get(name), read_label, files, withheld))
-        sequences.append(Sequence(clip, frames))
+        sequences.append(FrameSequence(clip, frames))
     return sequences
 
 
@@ -158,7 +158,7 @@ CITYSCAPES_VPS = Dataset(
     "cityscapes_vps",
     lambda source: LABELS,
     _read,
-    Protocol("Cityscapes-VPS (VPSNet's VPQ over 1 to 4 labelled frames; STQ is unofficial)"),
+    ScoringProtocol("Cityscapes-VPS (VPSNet's VPQ over 1 to 4 labelled frames; STQ is unofficial)"),
     "It needs cityscapes-vps-dataset-1.0.zip from github.com/mcahny/vps, and "
     "gtFine_trainvaltest.zip and leftImg8bit_sequence_trainvaltest.zip from "
     "cityscapes-dataset.com.",

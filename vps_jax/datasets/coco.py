@@ -2,12 +2,12 @@
 
 import posixpath
 
-from vps_jax.datasets.base import Dataset, Frame, Sequence, Source, labelled_frame
-from vps_jax.datasets.categories import read_categories
+from vps_jax.datasets.base import Dataset, Frame, FrameSequence, Source, labelled_frame
 from vps_jax.errors import UserError, name_some
+from vps_jax.formats.categories import read_categories
+from vps_jax.formats.label_files import decode_true_rgb_ids
 from vps_jax.io.json_files import json_fields
-from vps_jax.io.label_files import decode_true_rgb_ids
-from vps_jax.metrics.scorer import Protocol
+from vps_jax.metrics.scorer import ScoringProtocol
 from vps_jax.structures import VOID, LabelSpace
 
 _DOWNLOAD = (
@@ -27,7 +27,7 @@ def _stem(entry: dict) -> str:
     return posixpath.splitext(entry["file_name"])[0]
 
 
-def _read(source: Source, split: str) -> list[Sequence]:
+def _read(source: Source, split: str) -> list[FrameSequence]:
     name = "image_info_test-dev" if split == "test" else f"panoptic_{split}"
     listing = source.files.one(rf"{name}2017\.json")
     if listing is None:
@@ -39,7 +39,9 @@ def _read(source: Source, split: str) -> list[Sequence]:
             _stem(entry): entry["segments_info"] for entry in content.get("annotations", [])
         }
     if split == "test":
-        return [Sequence(name, [Frame(name, images.get(name), withheld=True)]) for name in names]
+        return [
+            FrameSequence(name, [Frame(name, images.get(name), withheld=True)]) for name in names
+        ]
 
     labels, maps = _labels(source), source.files.find(rf"panoptic_{split}2017/(\d+)\.png")
     if missing := [name for name in names if name not in maps or name not in segments]:
@@ -56,14 +58,14 @@ def _read(source: Source, split: str) -> list[Sequence]:
         )
         for name in names
     )
-    return [Sequence(frame.name, [frame]) for frame in frames]
+    return [FrameSequence(frame.name, [frame]) for frame in frames]
 
 
 COCO_PANOPTIC = Dataset(
     "coco_panoptic",
     _labels,
     _read,
-    Protocol("COCO (panopticapi's PQ)", windows=()),
+    ScoringProtocol("COCO (panopticapi's PQ)", windows=()),
     _DOWNLOAD,
     submission="coco",
     train_ids={0: VOID, **{index + 1: index for index in range(133)}},

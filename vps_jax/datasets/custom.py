@@ -5,14 +5,14 @@ import re
 
 import numpy as np
 
-from vps_jax.datasets.base import Dataset, Sequence, Source
-from vps_jax.datasets.categories import read_categories
+from vps_jax.datasets.base import Dataset, FrameSequence, Source
 from vps_jax.datasets.step import pair_frames
 from vps_jax.errors import UserError
+from vps_jax.formats.categories import read_categories
+from vps_jax.formats.label_files import checked, unpack_step
 from vps_jax.io.files import File, search_path
 from vps_jax.io.images import IMAGE_SUFFIX, decode_colors, has_palette
-from vps_jax.io.label_files import checked, unpack_step
-from vps_jax.metrics.scorer import Protocol
+from vps_jax.metrics.scorer import ScoringProtocol
 from vps_jax.structures import LabelSpace, Panoptic
 
 _LAYOUT = (
@@ -48,7 +48,7 @@ def _decode(content: bytes, labels: LabelSpace) -> Panoptic:
     return Panoptic.from_codes(decode_colors(content, allow_grey=True), decode)
 
 
-def _read(source: Source, split: str) -> list[Sequence]:
+def _read(source: Source, split: str) -> list[FrameSequence]:
     root = re.escape(posixpath.dirname(search_path(_class_list(source))).lstrip("/"))
 
     def find(folder: str, suffix: str) -> dict[tuple[str, str], File]:
@@ -73,6 +73,8 @@ CUSTOM = Dataset(
     "custom",
     _labels,
     _read,
-    Protocol("own data (VPSNet's VPQ over 1 to 4 labelled frames; DeepLab2's STQ)", fill_void=True),
+    ScoringProtocol(
+        "own data (VPSNet's VPQ over 1 to 4 labelled frames; DeepLab2's STQ)", fill_void=True
+    ),
     _LAYOUT,
 )

@@ -15,10 +15,10 @@ from vps_jax.datasets.pairing import Key, Pairing, keys_of_files
 from vps_jax.datasets.vip_pairs import Reader, stitch
 from vps_jax.datasets.waymo.submission import read_submission
 from vps_jax.errors import UserError, choose, name_some
+from vps_jax.formats.label_files import decode_rgb_ids, unpack_step
 from vps_jax.io.files import File, FileTree
 from vps_jax.io.images import check_frame_size, decode_colors
 from vps_jax.io.json_files import json_fields, parse_json, whole_number
-from vps_jax.io.label_files import decode_rgb_ids, unpack_step
 from vps_jax.structures import VOID, LabelSpace, Panoptic
 
 Numbering = Mapping[int, int]  # From a file's class numbers to our classes.

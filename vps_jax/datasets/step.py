@@ -7,12 +7,12 @@ import itertools
 from collections.abc import Callable, Mapping
 
 from vps_jax.datasets import label_spaces
-from vps_jax.datasets.base import Dataset, Frame, Sequence, Source, labelled_frame
+from vps_jax.datasets.base import Dataset, Frame, FrameSequence, Source, labelled_frame
 from vps_jax.errors import UserError
+from vps_jax.formats.label_files import decode_step
 from vps_jax.io.files import File, natural_key
 from vps_jax.io.images import IMAGE_SUFFIX
-from vps_jax.io.label_files import decode_step
-from vps_jax.metrics.scorer import Protocol
+from vps_jax.metrics.scorer import ScoringProtocol
 from vps_jax.structures import LabelSpace, Panoptic
 
 Files = Mapping[tuple[str, str], File]  # By sequence and frame.
@@ -20,16 +20,16 @@ Files = Mapping[tuple[str, str], File]  # By sequence and frame.
 
 def pair_frames(
     images: Files, maps: Files, split: str, decode: Callable[..., Panoptic], labels: LabelSpace
-) -> list[Sequence]:
+) -> list[FrameSequence]:
     """Sequences in numeric order. All frames of a test split that has no labels are withheld."""
     frames: dict[str, list[Frame]] = collections.defaultdict(list)
     for key in sorted({*images, *maps}, key=lambda key: [natural_key(part) for part in key]):
         frame = labelled_frame(key[1], images.get(key), maps.get(key), decode, labels)
         frames[key[0]].append(dataclasses.replace(frame, withheld=split == "test" and not maps))
-    return [Sequence(*item) for item in frames.items()]
+    return [FrameSequence(*item) for item in frames.items()]
 
 
-def _read(labels: LabelSpace, source: Source, split: str) -> list[Sequence]:
+def _read(labels: LabelSpace, source: Source, split: str) -> list[FrameSequence]:
     images = source.files.find(rf"images/{split}/([^/]+)/(\d+){IMAGE_SUFFIX}")
     maps = source.files.find(rf"panoptic_maps/{split}/([^/]+)/(\d+)\.png")
     if split != "train" and maps and (unlabelled := sorted(images.keys() - maps.keys())):
@@ -53,7 +53,9 @@ def _dataset(name: str, title: str, labels: LabelSpace, images: str) -> Dataset:
         name,
         lambda source: labels,
         functools.partial(_read, labels),
-        Protocol(f"{title} (DeepLab2's STQ; VPQ over 1 to 4 frames is unofficial)", fill_void=True),
+        ScoringProtocol(
+            f"{title} (DeepLab2's STQ; VPQ over 1 to 4 frames is unofficial)", fill_void=True
+        ),
         f"It needs {images} as images/SPLIT/SEQUENCE/FRAME.png, and the {title} labels as "
         "panoptic_maps/SPLIT/SEQUENCE/FRAME.png.",
     )

@@ -10,7 +10,7 @@ import numpy as np
 from vps_jax.datasets.base import Submission
 from vps_jax.datasets.waymo.submission import WaymoSubmission
 from vps_jax.errors import UserError
-from vps_jax.io import label_files
+from vps_jax.formats import label_files
 from vps_jax.structures import VOID, Panoptic
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from vps_jax.datasets.pairing import Key
-from vps_jax.parallel import thread_map
+from vps_jax.runtime.threads import thread_map
 from vps_jax.structures import Panoptic
 
 Reader = Callable[[], Panoptic]

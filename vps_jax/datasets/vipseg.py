@@ -6,15 +6,15 @@ import io
 import numpy as np
 from PIL import Image
 
-from vps_jax.datasets.base import Dataset, Frame, Sequence, Source, labelled_frame
-from vps_jax.datasets.categories import read_categories
+from vps_jax.datasets.base import Dataset, Frame, FrameSequence, Source, labelled_frame
 from vps_jax.datasets.step import pair_frames
 from vps_jax.errors import UserError, name_some
+from vps_jax.formats.categories import read_categories
+from vps_jax.formats.label_files import checked, decode_true_rgb_ids
 from vps_jax.io.files import File
 from vps_jax.io.images import decode_image, decode_values
 from vps_jax.io.json_files import json_fields
-from vps_jax.io.label_files import checked, decode_true_rgb_ids
-from vps_jax.metrics.scorer import Protocol
+from vps_jax.metrics.scorer import ScoringProtocol
 from vps_jax.structures import VOID, LabelSpace, Panoptic
 
 _HEIGHT = 720
@@ -62,7 +62,7 @@ def _labels(source: Source) -> LabelSpace:
 
 def _from_json(
     source: Source, listing: File, images: dict[tuple[str, str], File]
-) -> list[Sequence]:
+) -> list[FrameSequence]:
     """The form that the authors' scorer reads: panomasksRGB with panoptic_gt_VIPSeg_SPLIT.json."""
     labels, maps = _labels(source), source.files.find(rf"panomasksRGB/{_FRAME}\.png")
 
@@ -75,10 +75,12 @@ def _from_json(
 
     with json_fields(listing) as content:
         videos = {video["video_id"]: video["annotations"] for video in content["annotations"]}
-        return [Sequence(name, [frame(name, entry) for entry in videos[name]]) for name in videos]
+        return [
+            FrameSequence(name, [frame(name, entry) for entry in videos[name]]) for name in videos
+        ]
 
 
-def _read(source: Source, split: str) -> list[Sequence]:
+def _read(source: Source, split: str) -> list[FrameSequence]:
     find = source.files.find
     images = find(rf"imgs/{_FRAME}\.jpg") | find(rf"images/{_FRAME}\.jpg")
     images = {key: _image_at_720(file) for key, file in images.items()}
@@ -104,7 +106,7 @@ VIPSEG = Dataset(
     "vipseg",
     _labels,
     _read,
-    Protocol(
+    ScoringProtocol(
         "VIPSeg (VPQ over 1, 2, 4, 6 and 8 frames at 720p; STQ)", (1, 2, 4, 6, 8), fill_void=True
     ),
     _DOWNLOAD,

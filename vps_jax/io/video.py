@@ -15,8 +15,8 @@ from vps_jax.errors import UserError, about
 from vps_jax.io.clock import Timed, with_seconds
 from vps_jax.io.files import File, PathLike, is_stray, local_path, natural_key
 from vps_jax.io.images import IMAGE_SUFFIX, check_frame_size, decode_image
-from vps_jax.ops.frames import pad_image, resize_image
-from vps_jax.parallel import thread_map
+from vps_jax.io.scaling import pad_image, resize_image
+from vps_jax.runtime.threads import thread_map
 from vps_jax.structures import DEFAULT_RATE
 
 _TICK = Fraction(1, 90_000)  # Seconds.

@@ -10,7 +10,7 @@ from vps_jax.metrics.vpq import VPQ
 from vps_jax.structures import LabelSpace
 
 
-class Protocol(NamedTuple):
+class ScoringProtocol(NamedTuple):
     """How a benchmark scores."""
 
     name: str
@@ -21,7 +21,7 @@ class Protocol(NamedTuple):
 
 class Scorer(Metric):
     def __init__(
-        self, labels: LabelSpace, protocol: Protocol, ids_span_classes: bool = False
+        self, labels: LabelSpace, protocol: ScoringProtocol, ids_span_classes: bool = False
     ) -> None:
         super().__init__(labels)
         self.protocol = protocol

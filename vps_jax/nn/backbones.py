@@ -1,6 +1,7 @@
 """Every backbone by name. Each maps [B, H, W, 3] to features at strides 4, 8, 16 and 32."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from vps_jax.errors import UserError, choose
 from vps_jax.nn.hrnet import HRNet
 from vps_jax.nn.resnet import ResNet
 from vps_jax.nn.swin import Swin
+from vps_jax.registry import Registry
 
 _thin = functools.partial(ResNet, (1, 1, 1, 1), bottleneck=False, width=16)
 _resnet50 = functools.partial(ResNet, (3, 4, 6, 3), bottleneck=True)
@@ -20,7 +22,7 @@ SWIN_SIZES: dict[str, dict[str, Any]] = {
     "swin_base": {"width": 128, "depths": (2, 2, 18, 2), "window": 12},
     "swin_large": {"width": 192, "depths": (2, 2, 18, 2), "window": 12},
 }
-BACKBONES: dict[str, Callable[..., nn.Module]] = {
+_BUILT_IN: dict[str, Callable[..., nn.Module]] = {
     "resnet10_thin": _thin,
     "resnet10_thin_beta": functools.partial(_thin, deep_stem=True, max_pool=False),
     "resnet18": functools.partial(ResNet, (2, 2, 2, 2), bottleneck=False),
@@ -31,6 +33,7 @@ BACKBONES: dict[str, Callable[..., nn.Module]] = {
     "hrnet_w48": functools.partial(HRNet, 48),
     **{name: functools.partial(Swin, **sizes) for name, sizes in SWIN_SIZES.items()},
 }
+BACKBONES = Registry("backbones", _BUILT_IN)
 
 
 def build_backbone(name: str, output_stride: int) -> nn.Module:
@@ -38,6 +41,6 @@ def build_backbone(name: str, output_stride: int) -> nn.Module:
     backbone = choose("backbone", name, BACKBONES)
     if output_stride == 32:
         return backbone()
-    if output_stride != 16 or not name.startswith("resnet"):
+    if output_stride != 16 or "output_stride" not in inspect.signature(backbone).parameters:
         raise UserError(f"{name} can't have output stride {output_stride}: 32, or 16 for a ResNet.")
     return backbone(output_stride=output_stride)

@@ -5,17 +5,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from vps_jax import hosts
 from vps_jax.config.run_settings import RunSettings, StageSettings
 from vps_jax.datasets import get_dataset
-from vps_jax.datasets.loader import NUM_SLOTS
-from vps_jax.metrics.tables import as_text
+from vps_jax.display.tables import as_text
 from vps_jax.models import build_model
 from vps_jax.models.base import Model
 from vps_jax.models.variables import weight_shapes
-from vps_jax.optimizer import make_optimizer
-from vps_jax.sharding import Layout
+from vps_jax.pipeline.loader import NUM_SLOTS
+from vps_jax.runtime import hosts
+from vps_jax.runtime.mesh import Layout
 from vps_jax.structures import Clip
+from vps_jax.training.optimizer import make_optimizer
 from vps_jax.training.plan import check_model, source_of
 from vps_jax.training.step import TrainState, make_layout, make_step, split_weights
 

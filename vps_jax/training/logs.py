@@ -9,10 +9,11 @@ from typing import Any
 
 import jax
 import numpy as np
+from absl import logging
 
-from vps_jax import hosts
 from vps_jax.errors import UserError
 from vps_jax.io.files import write_atomically
+from vps_jax.runtime import hosts
 from vps_jax.training.tensorboard import TensorBoard
 
 _MAX_SKIPPED_IN_A_ROW = 20
@@ -79,6 +80,7 @@ class Log:
 
     def scalars(self, stage: str, step: int, values: Mapping[str, float]) -> None:
         self.history.append({"stage": stage, "step": step, **values})
+        logging.info("%s, step %d: %s", stage, step, values)
         if self._board:
             for name, value in values.items():
                 self._board.scalar(name, step, value)

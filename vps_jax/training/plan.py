@@ -6,13 +6,14 @@ import pathlib
 from typing import NamedTuple
 
 from vps_jax.config.run_settings import RunSettings, StageSettings
-from vps_jax.datasets import get_dataset, loader, prepared
-from vps_jax.datasets.base import Dataset, Sequence, Source, Split
+from vps_jax.datasets import get_dataset
+from vps_jax.datasets.base import Dataset, FrameSequence, Source, Split
 from vps_jax.datasets.label_spaces import CITYSCAPES
 from vps_jax.errors import UserError, about
+from vps_jax.inference.predictor import check_tracker
 from vps_jax.models import build_model
 from vps_jax.models.variables import matches, weight_shapes
-from vps_jax.predict import check_tracker
+from vps_jax.pipeline import loader, prepared
 from vps_jax.structures import LabelSpace
 from vps_jax.training.run_folder import Run
 from vps_jax.training.step import split_weights
@@ -24,7 +25,7 @@ class Stage(NamedTuple):
     steps: range  # Counted over the whole run.
     dataset: Dataset
     stride: int  # Between a clip's frames, in frames of the data set.
-    train: list[Sequence]
+    train: list[FrameSequence]
     held_out: Split
     checksum: str  # Of the train split.
 
@@ -44,7 +45,7 @@ def source_of(config: RunSettings) -> Source:
     return Source(config.data.source, config.data.synthetic.to_dict())
 
 
-def count_steps(stage: StageSettings, train: list[Sequence], batch_size: int) -> int:
+def count_steps(stage: StageSettings, train: list[FrameSequence], batch_size: int) -> int:
     if stage.steps is not None:
         return stage.steps
     return math.ceil(stage.epochs * (loader.count_labelled(train) / batch_size))

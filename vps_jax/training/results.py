@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from vps_jax import hosts
+from vps_jax.cameras.panorama import panorama
 from vps_jax.datasets.base import Split, by_scene, rig_of
-from vps_jax.evaluate import evaluate
+from vps_jax.display.overlays import overlay_at_width
+from vps_jax.display.tables import summary
+from vps_jax.evaluation.evaluate import evaluate
+from vps_jax.inference.predictor import Predictor
 from vps_jax.io.files import write_atomically
 from vps_jax.io.video import VideoWriter
-from vps_jax.metrics.tables import summary
-from vps_jax.panorama import panorama
-from vps_jax.predict import Predictor
-from vps_jax.report import render_report
+from vps_jax.runtime import hosts
 from vps_jax.training.plan import Plan
-from vps_jax.visualize import overlay_at_width
+from vps_jax.training.report import render_report
 
 _PREVIEW_FRAMES = 96
 _PREVIEW_WIDTH = 768

@@ -4,10 +4,8 @@ import pathlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ml_collections import ConfigDict
-
 from vps_jax.config.fields import flatten, replace_leaves
-from vps_jax.config.loading import find_recipe, load_config, settings_of
+from vps_jax.config.loading import as_config, find_recipe, load_config, settings_of
 from vps_jax.config.run_settings import RunSettings
 from vps_jax.errors import UserError, name_some
 from vps_jax.io.files import any_path
@@ -59,7 +57,7 @@ def read_request(spec: str, overrides: Mapping[str, str]) -> Request:
     }
     if spec.endswith(".json"):
         run = read_run(any_path(spec))
-        settings = settings_of(ConfigDict(run.settings.to_dict()), overrides)
+        settings = settings_of(as_config(run.settings), overrides)
         return Request(
             Run(settings, run.recipe, run.overrides | flags), frozenset(_leaves(settings))
         )

@@ -12,7 +12,7 @@ from vps_jax.errors import UserError
 from vps_jax.io.files import File, check_empty, is_remote, write_atomically
 from vps_jax.io.json_files import json_fields
 from vps_jax.io.versions import Format, Header
-from vps_jax.model_files import MODEL_FILE
+from vps_jax.weights.model_files import MODEL_FILE
 
 CONFIG_FILE = "config.json"
 

@@ -2,7 +2,7 @@
 
 import time
 
-from vps_jax import hosts
+from vps_jax.runtime import hosts
 
 _LOOKS = 20  # At the clock, in each interval.
 

@@ -15,7 +15,7 @@ from vps_jax.models.base import Model
 from vps_jax.models.variables import Weights
 from vps_jax.nn.layers import LIVE_STATS
 from vps_jax.nn.remat import recomputing
-from vps_jax.sharding import Layout
+from vps_jax.runtime.mesh import Layout
 from vps_jax.structures import Array, Clip
 
 

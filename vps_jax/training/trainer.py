@@ -8,27 +8,27 @@ from typing import Any
 
 import jax
 import numpy as np
-from tqdm import tqdm
 
-from vps_jax import checkpoints, hosts
-from vps_jax.datasets import loader
 from vps_jax.errors import Preempted
-from vps_jax.evaluate import evaluate
-from vps_jax.model_files import SavedModel, save_model
+from vps_jax.evaluation.evaluate import evaluate
+from vps_jax.inference.predictor import Predictor
 from vps_jax.models import build_model
 from vps_jax.models.variables import Weights
-from vps_jax.optimizer import make_optimizer, schedule
-from vps_jax.predict import Predictor
+from vps_jax.pipeline import loader
+from vps_jax.runtime import hosts
+from vps_jax.runtime.progress import progress
 from vps_jax.structures import Clip
 from vps_jax.tracking import TRACKERS
-from vps_jax.training import run_folder
+from vps_jax.training import checkpoints, run_folder
 from vps_jax.training.logs import Log, Meter
+from vps_jax.training.optimizer import make_optimizer, schedule
 from vps_jax.training.plan import Stage, check_continues, check_model, make_plan
 from vps_jax.training.results import remove_results, write_results
 from vps_jax.training.resume import Job
 from vps_jax.training.save_timer import SaveTimer
 from vps_jax.training.step import TrainState, make_layout, make_step, split_weights
 from vps_jax.weights.initial import initial_weights, open_model
+from vps_jax.weights.model_files import SavedModel, save_model
 
 _VALIDATED = ("wstq", "vpq", "pq", "vpq_things", "stq", "miou")  # The first one chooses the best.
 _TRACED_STEPS = range(1, 6)  # Of a stage, as this job runs it. Step 0 compiles.
@@ -127,7 +127,7 @@ class Trainer:
         meter = Meter(config.batch_size * self.model.clip_spec(stage.settings.video).frames)
         shown = {"initial": done, "mininterval": 1, "disable": not hosts.is_lead()}
         with (
-            tqdm(desc=stage.name, total=len(stage.steps), unit="step", **shown) as bar,
+            progress(None, stage.name, total=len(stage.steps), unit="step", **shown) as bar,
             contextlib.ExitStack() as trace,
         ):
             for number, clips in enumerate(meter.timed(self._batches(stage))):

@@ -15,10 +15,10 @@ from vps_jax.config.model_settings import ModelSettings, ViPDeepLabSettings, VPS
 from vps_jax.datasets.label_spaces import CITYSCAPES, KITTI_STEP, MOTCHALLENGE_STEP
 from vps_jax.errors import UserError, about, choose, name_some
 from vps_jax.io.files import TAR_ERRORS, is_stray, local_path, natural_key, tar_members
-from vps_jax.model_files import SavedModel
 from vps_jax.models import build_model
 from vps_jax.models.variables import Weights, weight_shapes
 from vps_jax.structures import LabelSpace, Size
+from vps_jax.weights.model_files import SavedModel
 from vps_jax.weights.sources import fitted
 
 

@@ -8,15 +8,15 @@ import numpy as np
 
 from vps_jax.config.model_settings import Mask2FormerSettings
 from vps_jax.datasets.label_spaces import CITYSCAPES
+from vps_jax.display.overlays import track_color
 from vps_jax.errors import UserError, choose
 from vps_jax.io.files import File, local_path
 from vps_jax.io.json_files import json_fields
-from vps_jax.model_files import SavedModel
 from vps_jax.models import build_model
 from vps_jax.models.variables import weight_shapes
 from vps_jax.nn.backbones import SWIN_SIZES
 from vps_jax.structures import LabelSpace
-from vps_jax.visualize import track_color
+from vps_jax.weights.model_files import SavedModel
 from vps_jax.weights.sources import fitted, from_torch_layout, locate, read_safetensors
 
 _COCO_THINGS = 80

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from vps_jax.config.run_settings import RunSettings
 from vps_jax.errors import UserError, name_some
 from vps_jax.io.files import PathLike, is_remote
-from vps_jax.model_files import SavedModel, load_model
 from vps_jax.models.base import Model
 from vps_jax.models.variables import Weights, init_weights, matches
 from vps_jax.weights import hugging_face, timm
+from vps_jax.weights.model_files import SavedModel, load_model
 
 
 def open_model(source: PathLike, things: Sequence[str] | None = None) -> SavedModel:

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from vps_jax.datasets.base import SPLITS, Dataset, Frame, Sequence, Source
+from vps_jax.cameras.calibration import coverage
+from vps_jax.datasets.base import SPLITS, Dataset, Frame, FrameSequence, Source
 from vps_jax.datasets.synthetic.render import Rendering, render
 from vps_jax.datasets.synthetic.rig import Mount, make_rig
 from vps_jax.datasets.synthetic.street import LABELS, Street
 from vps_jax.io.files import File
 from vps_jax.io.images import encode_image
-from vps_jax.metrics.scorer import Protocol
-from vps_jax.ops.cameras import coverage
+from vps_jax.metrics.scorer import ScoringProtocol
 
 
 @functools.lru_cache(maxsize=8)
@@ -28,7 +28,9 @@ def _rendering(split: str, number: int, time: int, mount: Mount) -> Rendering:
     return render(street.shapes, camera, time, mount.size, street.light)
 
 
-def _sequence(split: str, number: int, length: int, rig: tuple[Mount, ...], index: int) -> Sequence:
+def _sequence(
+    split: str, number: int, length: int, rig: tuple[Mount, ...], index: int
+) -> FrameSequence:
     scene, mount, frames = f"{number:04}", rig[index], []
     name = scene if len(rig) == 1 else f"{scene}-camera{index}"
     covered = functools.partial(_coverage, rig, index) if len(rig) > 1 else None
@@ -41,7 +43,11 @@ def _sequence(split: str, number: int, length: int, rig: tuple[Mount, ...], inde
         frames.append(
             Frame(f"{time:06}", image, label, flow=flow if time else None, coverage=covered)
         )
-    return Sequence(name, frames, scene, mount.calibration()) if covered else Sequence(name, frames)
+    return (
+        FrameSequence(name, frames, scene, mount.calibration())
+        if covered
+        else FrameSequence(name, frames)
+    )
 
 
 def _png(drawn: Callable[[], Rendering]) -> bytes:
@@ -57,7 +63,7 @@ def _coverage(rig: tuple[Mount, ...], index: int) -> np.ndarray:
     return coverage([mount.calibration() for mount in rig], index)
 
 
-def _read(source: Source, split: str) -> list[Sequence]:
+def _read(source: Source, split: str) -> list[FrameSequence]:
     scenes = source.scenes
     rig = make_rig(scenes.get("cameras", 1), scenes["height"])
     return [
@@ -71,6 +77,8 @@ SYNTHETIC = Dataset(
     "synthetic",
     lambda source: LABELS,
     _read,
-    Protocol("generated scenes (VPSNet's VPQ over 1 to 4 frames; DeepLab2's STQ)", fill_void=True),
+    ScoringProtocol(
+        "generated scenes (VPSNet's VPQ over 1 to 4 frames; DeepLab2's STQ)", fill_void=True
+    ),
     download="",
 )

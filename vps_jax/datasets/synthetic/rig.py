@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vps_jax.cameras.calibration import Calibration, yaw_rotation
 from vps_jax.datasets.synthetic.render import Camera
-from vps_jax.ops.cameras import Calibration, yaw_rotation
 from vps_jax.structures import Size
 
 _DEGREES_APART = 45.0

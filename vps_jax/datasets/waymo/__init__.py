@@ -6,15 +6,15 @@ import re
 from collections.abc import Iterator
 
 import numpy as np
-from tqdm import tqdm
 
-from vps_jax.datasets.base import Dataset, Frame, Sequence, Source, SplitLeftOut
+from vps_jax.datasets.base import Dataset, Frame, FrameSequence, Source, SplitLeftOut
 from vps_jax.datasets.waymo.labels import CAMERAS, LABELS, Shot, decode_label
 from vps_jax.errors import UserError, about, name_some
 from vps_jax.io.files import File
 from vps_jax.io.images import decode_values
-from vps_jax.metrics.scorer import Protocol
-from vps_jax.parallel import thread_map
+from vps_jax.metrics.scorer import ScoringProtocol
+from vps_jax.runtime.progress import progress
+from vps_jax.runtime.threads import thread_map
 from vps_jax.structures import Panoptic
 
 _FOLDERS = {"train": "train(?:ing)?", "val": "val(?:idation)?", "test": "test(?:ing)?"}
@@ -39,7 +39,7 @@ def _segments(source: Source, split: str) -> Iterator[list[Shot]]:
         components[context][component] = file
     jobs = [functools.partial(tfrecords.read_shots, file) for file in records.values()]
     jobs += [functools.partial(parquet.read_shots, *item) for item in components.items()]
-    yield from tqdm(
+    yield from progress(
         thread_map(lambda job: job(), jobs), f"index {split}", len(jobs), leave=False, delay=1
     )
 
@@ -101,7 +101,7 @@ def _frame(shot: Shot) -> Frame:
     return Frame(name, shot.image, label, (shot.label_file,), coverage=coverage)
 
 
-def _read(source: Source, split: str) -> list[Sequence]:
+def _read(source: Source, split: str) -> list[FrameSequence]:
     moments: dict[Moment, dict[int, Shot]] = collections.defaultdict(dict)
     for shots in _segments(source, split):
         for shot in shots:
@@ -123,7 +123,7 @@ def _read(source: Source, split: str) -> list[Sequence]:
             for camera, name in CAMERAS.items():
                 frames = [_frame(views[camera]) for views in group]
                 sequences.append(
-                    Sequence(f"{scene}-{name}", frames, scene, group[0][camera].calibration)
+                    FrameSequence(f"{scene}-{name}", frames, scene, group[0][camera].calibration)
                 )
     return sequences
 
@@ -132,7 +132,9 @@ WAYMO = Dataset(
     "waymo",
     lambda source: LABELS,
     _read,
-    Protocol("Waymo (wSTQ over five cameras; VPQ within a camera is unofficial)", fill_void=True),
+    ScoringProtocol(
+        "Waymo (wSTQ over five cameras; VPQ within a camera is unofficial)", fill_void=True
+    ),
     "It needs the Perception data from waymo.com/open in folders named training, validation and "
     "testing: v1.4.2 or later's .tfrecord files, or v2's camera_image, camera_segmentation and "
     "camera_calibration folders.",

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vps_jax.cameras.calibration import Calibration
 from vps_jax.datasets.label_spaces import CITYSCAPES
+from vps_jax.display.overlays import track_color
 from vps_jax.errors import UserError
+from vps_jax.formats.label_files import checked
 from vps_jax.io.files import File
 from vps_jax.io.images import decode_values, encode_image
-from vps_jax.io.label_files import checked
-from vps_jax.ops.cameras import Calibration
 from vps_jax.structures import MAX_TRACK_ID, VOID, LabelSpace, Panoptic
-from vps_jax.visualize import track_color
 
 # By their numbers in the files, from left to right.
 CAMERAS = {4: "SIDE_LEFT", 2: "FRONT_LEFT", 1: "FRONT", 3: "FRONT_RIGHT", 5: "SIDE_RIGHT"}

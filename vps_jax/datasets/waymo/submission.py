@@ -10,7 +10,7 @@ from typing import Any
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 
-from vps_jax.datasets.base import Sequence, Submission
+from vps_jax.datasets.base import FrameSequence, Submission
 from vps_jax.datasets.pairing import Key
 from vps_jax.datasets.waymo.labels import CAMERAS, decode_label, encode_label
 from vps_jax.datasets.waymo.messages import MESSAGES
@@ -32,7 +32,7 @@ def place_of(sequence: str) -> tuple[str, str, int]:
 
 
 class WaymoSubmission(Submission):
-    def begin(self, sequences: list[Sequence], details: str | None) -> None:
+    def begin(self, sequences: list[FrameSequence], details: str | None) -> None:
         self._header = MESSAGES["Submission"](frame_dt=1)  # One frame is skipped, at 5 Hz.
         if details:
             with json_fields(File.at(local_path(details))) as fields:

@@ -10,10 +10,10 @@ import jax.numpy as jnp
 from vps_jax.config.model_settings import Mask2FormerSettings
 from vps_jax.errors import choose
 from vps_jax.models.base import Model
-from vps_jax.models.mask2former import loss as losses
 from vps_jax.models.mask2former.pixel_decoder import PixelDecoder
-from vps_jax.models.mask2former.postprocess import postprocess, semantic_logits
 from vps_jax.models.mask2former.query_decoder import QueryDecoder
+from vps_jax.models.queries import loss as losses
+from vps_jax.models.queries.postprocess import postprocess, semantic_logits
 from vps_jax.nn.backbones import BACKBONES
 from vps_jax.nn.layers import normalize_images
 from vps_jax.nn.swin import Swin

@@ -1,0 +1,194 @@
+"""Mask2Former on clips: the loss, streaming and training."""
+
+import functools
+import json
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import ndimage, optimize
+
+import vps_jax
+from tests.support.helpers import LABELS, randomized, row
+from vps_jax.config.loading import load_config
+from vps_jax.models import build_model
+from vps_jax.models.queries import loss
+from vps_jax.models.variables import as_variables, weight_shapes
+from vps_jax.training.optimizer import make_optimizer, schedule
+
+SMOKE = "configs/mask2former_swin_t.py:smoke"
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_matching_costs_what_scipys_does(seed):
+    rng = np.random.default_rng(seed)
+    costs, present = rng.normal(size=(12, 8)).astype("f4"), rng.random(8) < 0.7
+    queries = np.asarray(jax.jit(loss.assign)(costs, present))
+    best = costs[:, present][optimize.linear_sum_assignment(costs[:, present])].sum()
+    assert len(set(queries)) == 8
+    assert costs[queries, range(8)][present].sum() == pytest.approx(best, abs=1e-4)
+
+
+def test_the_matcher_ends_on_nan():
+    assert len(set(loss.assign(jnp.full((5, 3), jnp.nan), jnp.ones(3, bool)).tolist())) == 3
+
+
+def test_tubes_are_stuff_classes_and_objects_seen_in_any_frame():
+    table = row("R c1 c0 p2 p3 v")
+    slots = table.slots[0, [[[0, 1, 1, 2]], [[0, 0, 3, 5]]]]  # Person 3 was cropped away.
+    tubes = loss.find_tubes(*map(jnp.asarray, (slots, *table[1:3])), LABELS.thing_table, 5)
+    assert tubes.classes[tubes.present].tolist() == [0, 3, 4]
+
+
+def test_a_perfect_prediction_costs_little_and_an_all_void_clip_is_finite():
+    table = row("R c1 p1")
+    slots = np.repeat(table.slots[0], 40)[None, None].repeat(2, 0).repeat(120, 1)
+    features = jnp.asarray(40 * np.eye(4, dtype="f4")[slots] - 20)
+    class_logits, vectors = (
+        20 * jnp.eye(6)[np.array([4, 5, 0, 3])],
+        jnp.eye(4)[np.array([3, 0, 1, 2])],
+    )
+
+    @jax.jit
+    def terms(slots, vectors):
+        tubes = loss.find_tubes(slots, *map(jnp.asarray, table[1:3]), LABELS.thing_table, 4)
+        outputs = (class_logits[None], vectors[None], features)
+        sums = loss.clip_loss(*outputs, tubes, jax.random.key(0), tubes.present.sum(), 2000)
+        return {name: values[0] for name, values in sums.items()}
+
+    right, wrong = terms(slots, vectors), terms(slots, 0 * vectors)
+    assert right["class"] < 1e-6 and right["class_weights"] == pytest.approx(3.1)
+    assert right["dice"] < 0.1 * wrong["dice"]
+    void = terms(0 * slots, vectors)
+    assert void["mask"] == void["dice"] == 0 and np.isfinite(void["class"])
+
+
+def test_mask_losses_match_whole_masks_that_are_sampled_and_sorted():
+    rng, key, points = np.random.default_rng(0), jax.random.key(1), 40
+    class_logits, vectors, features = (
+        rng.normal(size=s).astype("f4") for s in ((2, 20, 6), (2, 20, 8), (2, 6, 9, 8))
+    )
+    slots = rng.integers(1, 12, (2, 6, 9)).repeat(4, 1).repeat(4, 2)
+    tubes = loss.Tubes(
+        jnp.asarray(slots), jnp.arange(1, 20), jnp.arange(19) % 5, jnp.arange(19) < 11
+    )
+    ours = jax.jit(loss.clip_loss, static_argnums=6)(
+        class_logits, vectors, features, tubes, key, 11, points
+    )
+
+    pool = np.array(jax.random.uniform(key, (3 * points + points // 4, 2)))
+
+    def sample(maps):
+        where = (pool[:, ::-1] * maps.shape[-2:] - 0.5).T
+        flat = maps.reshape(-1, *maps.shape[-2:]).astype("f4")
+        values = [ndimage.map_coordinates(x, where, order=1, mode="grid-constant") for x in flat]
+        return np.reshape(values, (*maps.shape[:2], -1))
+
+    targets = sample(slots == np.arange(1, 12)[:, None, None, None])
+    for layer in range(2):
+        logits = sample(np.einsum("qc,thwc->qthw", vectors[layer], features))
+        first = (x[..., :points].reshape(len(x), -1) for x in (logits, targets))
+        costs = loss.matching_costs(
+            class_logits[layer], next(first), tubes.classes[:11], next(first)
+        )
+        logits = logits[optimize.linear_sum_assignment(costs.T)[1]]
+        doubt = np.where(np.arange(len(pool)) < 3 * points, abs(logits), -1)
+        x, y = (np.take_along_axis(v, doubt.argsort()[..., :points], -1) for v in (logits, targets))
+        masks = 1 / (1 + np.exp(-x))
+        dice = 1 - (2 * (masks * y).sum(-1) + 1) / ((masks + y).sum(-1) + 1)
+        assert ours["dice"][layer] == pytest.approx(dice.sum(), 1e-4)
+        assert ours["mask"][layer] == pytest.approx(
+            (np.logaddexp(0, x) - x * y).mean(-1).sum(), 1e-4
+        )
+
+
+@pytest.mark.peer
+def test_loss_terms_match_transformers_on_the_same_points():
+    import torch
+    from transformers import Mask2FormerConfig
+    from transformers.models.mask2former import modeling_mask2former as peer
+
+    rng = np.random.default_rng(0)
+    logits, class_logits = (3 * rng.normal(size=s).astype("f4") for s in ((7, 8, 12), (7, 6)))
+    slots, points = (
+        rng.integers(4, size=(8, 12)).repeat(4, 0).repeat(4, 1),
+        rng.random((500, 2), "f4"),
+    )
+    tubes = loss.Tubes(slots, jnp.arange(1, 4), jnp.array([0, 3, 3]), jnp.ones(3, bool))
+
+    def sample(maps):
+        where = torch.tensor(points).expand(len(maps), -1, -1)
+        return peer.sample_point(torch.tensor(maps).float()[:, None], where, align_corners=False)[
+            :, 0
+        ]
+
+    x, y = sample(logits), sample(slots == np.arange(1, 4)[:, None, None])
+    ours = (
+        loss.sample_map(np.moveaxis(logits, 0, -1), points).T,
+        loss.sample_masks(slots, tubes.slot, points),
+    )
+    costs = 5 * peer.pair_wise_sigmoid_cross_entropy_loss(x, y) + 5 * peer.pair_wise_dice_loss(x, y)
+    costs -= 2 * torch.tensor(class_logits).softmax(-1)[:, [0, 3, 3]]
+    our_costs = loss.matching_costs(class_logits, ours[0], tubes.classes, ours[1])
+    np.testing.assert_allclose(our_costs, costs, atol=1e-4)
+
+    queries = np.array(loss.assign(our_costs, tubes.present))
+    entropy, dice = loss.mask_losses(ours[0][queries], ours[1], jnp.ones(500))
+    assert entropy.mean() == pytest.approx(
+        peer.sigmoid_cross_entropy_loss(x[queries], y, 3).item(), 1e-5
+    )
+    assert dice.mean() == pytest.approx(peer.dice_loss(x[queries], y, 3).item(), 1e-5)
+    criterion = peer.Mask2FormerLoss(Mask2FormerConfig(num_labels=5), {})
+    match = [(torch.tensor(queries).long(), torch.arange(3))]
+    expected = criterion.loss_labels(
+        torch.tensor(class_logits)[None], [torch.tensor([0, 3, 3])], match
+    )
+    total, weights = loss.class_loss(class_logits, queries, tubes)
+    assert total / weights == pytest.approx(expected["loss_cross_entropy"].item(), 1e-5)
+
+
+def test_streamed_clips_equal_clips_run_one_by_one():
+    model = build_model(load_config(SMOKE).model, LABELS)
+    variables = as_variables(randomized(weight_shapes(model)))
+    whole = jax.jit(functools.partial(model.apply, variables))
+    stream = jax.jit(functools.partial(model.apply, variables, method="stream"))
+    video = np.random.default_rng(0).integers(256, size=(1, 4, 64, 96, 3), dtype=np.uint8)
+    memory = jax.tree.map(jnp.zeros_like, jax.eval_shape(stream, None, False, video[:, 0])[0])
+    for time in range(4):
+        memory, streamed = stream(memory, time > 0, video[:, time])
+        for ours, expected in zip(streamed, whole(video[:, [max(time - 1, 0), time]]), strict=True):
+            np.testing.assert_allclose(ours, expected, atol=1e-4 * np.abs(expected).max())
+
+
+def test_the_reports_optimiser():
+    settings = load_config("configs/mask2former_swin_t.py").optimizer
+    rate = schedule(settings, 1e-4, 100)
+    assert [rate(step) for step in (0, 50, 100)] == pytest.approx([1e-4, 5.05e-5, 1e-6], 1e-4)
+    paths = [
+        "backbone/stem/kernel",
+        "pixel_decoder/level_embedding",
+        "backbone/stem_norm/scale",
+        "query_decoder/level_embedding",
+    ]
+    params, optimizer = dict.fromkeys(paths, jnp.ones(())), make_optimizer(settings, 1e-4, 100)
+    updates, _ = optimizer.update(
+        jax.tree.map(jnp.zeros_like, params), optimizer.init(params), params
+    )
+    assert [updates[path] for path in paths] == pytest.approx([-5e-7, -5e-6, 0, 0])
+
+
+def test_trains_and_gives_one_result_a_frame(cli, tmp_path):
+    cli(f"--config={SMOKE}", f"--workdir={tmp_path}")
+    assert list(json.loads((tmp_path / "metrics.json").read_text())["trackers"]) == [
+        "memory",
+        "clip",
+        "iou",
+        "none",
+    ]
+    assert not any(
+        json.loads(line)["skipped"]
+        for line in (tmp_path / "history.jsonl").read_text().splitlines()
+    )
+    model, frame = vps_jax.load(tmp_path), np.zeros((64, 128, 3), np.uint8)
+    assert [len(list(model.stream([frame] * count))) for count in (1, 2, 3, 99)] == [1, 2, 3, 99]

@@ -1,0 +1,1 @@
+"""Several cameras: their calibration, the ids that they share, and panoramas."""

@@ -1,0 +1,109 @@
+"""Scores as tables of text in percent, for the terminal and the report."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from tabulate import tabulate
+
+Table = list[list[str]]  # The first row is the header.
+
+TITLES = {
+    "vpq": "VPQ",
+    "vpq_things": "VPQ things",
+    "vpq_stuff": "VPQ stuff",
+    "pq": "PQ",
+    "sq": "SQ",
+    "rq": "RQ",
+    "stq": "STQ",
+    "aq": "AQ",
+    "wstq": "wSTQ",
+    "waq": "wAQ",
+    "miou": "mIoU",
+    "iou": "IoU",
+}
+_GROUPS = ("", "_things", "_stuff")
+
+
+def percent(value: float | None) -> str:
+    return "n/a" if value is None else f"{100 * value:.1f}"
+
+
+def score_table(corner: str, rows: Mapping[str, Mapping[str, Any]]) -> Table:
+    """One row for each named set of scores."""
+    keys = [key for key in TITLES if key in next(iter(rows.values()))]
+    body = [[name, *(percent(scores[key]) for key in keys)] for name, scores in rows.items()]
+    return [[corner, *(TITLES[key] for key in keys)], *body]
+
+
+def window_table(scores: Mapping[str, Any]) -> Table:
+    """All, things and stuff: VPQ for each window, or PQ, SQ and RQ for stills."""
+    if "vpq" not in scores:
+        rows = {TITLES[key]: [scores[key + g] for g in _GROUPS] for key in ("pq", "sq", "rq")}
+    else:
+        rows = {
+            f"VPQ, window of {window}": [scores[f"vpq{g}_by_window"][window] for g in _GROUPS]
+            for window in scores["vpq_by_window"]
+        }
+    return [["", "all", "things", "stuff"], *([k, *map(percent, v)] for k, v in rows.items())]
+
+
+def score_tables(scores: Mapping[str, Any]) -> list[Table]:
+    """Per class, per window, and the headline figures for each tracker that was scored."""
+    headline = scores.get("trackers") or {"all": scores}
+    return [
+        score_table("class", scores["per_class"]),
+        window_table(scores),
+        score_table("tracker" if "trackers" in scores else "", headline),
+    ]
+
+
+def _laid_out(table: Table, style: Any) -> str:
+    """Names to the left and figures to the right, with each cell's text as it is."""
+    sides = ["left", *["right"] * (len(table[0]) - 1)]
+    return tabulate(table[1:], table[0], style, colalign=sides, disable_numparse=True)
+
+
+def as_text(table: Table) -> str:
+    return _laid_out(table, "plain")
+
+
+def describe_method(scores: Mapping[str, Any]) -> str:
+    text = f"Percent, over {scores['frames']} labelled frames. Protocol: {scores['protocol']}."
+    if "frame_step" in scores:
+        text += f" The model saw frames {scores['frame_step']} apart."
+    if "stitching" in scores:
+        text += f" Stitching of cameras: {scores['stitching']}."
+    if "flow_error" in scores:
+        text += (
+            f" Flow end-point error: {scores['flow_error']:.2f} px, against "
+            f"{scores['zero_flow_error']:.2f} px for zero flow."
+        )
+    return text
+
+
+def summary(scores: Mapping[str, Any]) -> str:
+    return "\n\n".join([*map(as_text, score_tables(scores)), describe_method(scores)])
+
+
+def as_markdown(table: Table) -> str:
+    rows = [[re.sub(r"([\\`*_<>&|~\[\]])", r"\\\1", cell) for cell in row] for row in table]
+    return _laid_out(rows, "pipe")
+
+
+_LATEX = {
+    **{sign: f"\\{sign}" for sign in "#$%&_{}"},
+    **{sign: f"{{{sign}}}" for sign in "[*"},  # At a row's start, \\ would take these as its own.
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "−": "$-$",
+}
+
+
+def as_latex(table: Table) -> str:
+    rows = [[cell.translate(str.maketrans(_LATEX)) for cell in row] for row in table]
+    return _laid_out(rows, "latex_raw")

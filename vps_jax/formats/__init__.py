@@ -1,0 +1,1 @@
+"""Label and result formats: how each is recognised, read and written."""

@@ -1,0 +1,1 @@
+"""The streaming step, and what runs it: prediction, tracking and export."""

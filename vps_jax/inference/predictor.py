@@ -1,0 +1,231 @@
+"""The streaming predictor, which `predict`, `evaluate` and the Python API all run."""
+
+import functools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import cv2
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from vps_jax.cameras.calibration import Calibration
+from vps_jax.cameras.stitching import Stitcher
+from vps_jax.errors import UserError, choose
+from vps_jax.io.clock import Pairs, with_seconds
+from vps_jax.io.files import PathLike
+from vps_jax.io.images import MAX_SIDE, check_frame_size
+from vps_jax.io.scaling import MAX_ASPECT, pad_image, resize_image, resize_slots, scaled_size
+from vps_jax.models import build_model
+from vps_jax.models.base import SIZE_MULTIPLE, Model
+from vps_jax.models.variables import as_variables
+from vps_jax.structures import OUTPUT_STRIDE, Detection, Panoptic, Size
+from vps_jax.tracking import TRACKERS, Tracker, Tracking
+from vps_jax.weights.initial import open_model
+from vps_jax.weights.model_files import SavedModel
+
+# Of pictures as cameras and data sets have them, so that most frames need little padding.
+_ASPECTS = (1, 5 / 4, 4 / 3, 3 / 2, 16 / 9, 2, 2.4, 3, 10 / 3, MAX_ASPECT)
+
+
+class Result(NamedTuple):
+    """One frame's outputs, as NumPy arrays at the frame's size."""
+
+    frame: np.ndarray
+    tracked: dict[str, Panoptic]  # By tracker.
+    logits: np.ndarray | None  # [H, W, classes], on request.
+    flow: np.ndarray | None  # [H, W, 2] (dy, dx) to the frame before, on request.
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def detect(model: Model, fill_void: bool, variables: Any, *inputs: Any) -> tuple[Any, Detection]:
+    return model.apply(variables, *inputs, fill_void, method="step")  # type: ignore[return-value]
+
+
+@functools.lru_cache(maxsize=32)
+def memory_shapes(model: Model, size: Size) -> Any:
+    """For frames padded to `size`."""
+
+    def first_step() -> Any:
+        inputs = (None, False, jnp.zeros((*size, 3), jnp.uint8), jnp.array(size), False)
+        return model.init_with_output(jax.random.key(0), *inputs, method="step")[0][0]
+
+    return jax.eval_shape(first_step)
+
+
+def check_tracker(name: str, model: Model) -> Tracker:
+    """The tracker of that name, if the model gives what it needs."""
+    tracker = choose("tracker", name, TRACKERS)
+    if tracker.needs and tracker.needs not in model.gives:
+        raise UserError(
+            f"the {name} tracker needs {tracker.needs}, which this model lacks. Try memory."
+        )
+    return tracker
+
+
+class Predictor:
+    """Segments and tracks videos. Each call of `stream` or `results` is a new video."""
+
+    def __init__(
+        self,
+        saved: SavedModel,
+        tracker: str | None = None,
+        size: int | None = None,
+        precision: str = "auto",
+        device: Any = None,
+    ) -> None:
+        self.saved = saved
+        self.labels = saved.labels
+        self.tracker = tracker or saved.tracker
+        self.size = saved.size if size is None else size
+        if not SIZE_MULTIPLE <= self.size <= MAX_SIDE // 2:
+            raise UserError(f"size must be from {SIZE_MULTIPLE} to {MAX_SIDE // 2}, not {size}.")
+        self.model = build_model(saved.settings, saved.labels, precision)
+        check_tracker(self.tracker, self.model)
+        self._device = device or jax.local_devices()[0]
+        self._variables = jax.device_put(as_variables(saved.weights), self._device)
+
+    @property
+    def trackers(self) -> list[str]:
+        """The names of those that this model can feed."""
+        return [name for name, x in TRACKERS.items() if x.needs in ("", *self.model.gives)]
+
+    def stream(
+        self, frames: Iterable[np.ndarray], rate: float | None = None
+    ) -> Iterator[tuple[np.ndarray, Panoptic]]:
+        """For each [H, W, 3] uint8 RGB frame, that frame and its result at the same size.
+
+        `rate` is in frames a second. A video from `read_video` knows each frame's time.
+        """
+        for result in self.results(frames, rate=rate):
+            yield result.frame, result.tracked[self.tracker]
+
+    def stream_rig(
+        self,
+        moments: Iterable[Sequence[np.ndarray]],
+        rig: Sequence[Calibration] | None = None,
+        stitching: str | None = None,
+        rate: float | None = None,
+    ) -> Iterator[list[tuple[np.ndarray, Panoptic]]]:
+        """`stream` for synchronised cameras, which share their ids. A moment has a frame of each.
+
+        Without a `rig`, cameras go from left to right. `stitching` is projection, strips or none.
+        """
+        stitcher = Stitcher(stitching, rig)
+        for results in self.rig_results(moments, rate=rate):
+            views = [result.tracked[self.tracker] for result in results]
+            views = stitcher.step(views) if len(views) > 1 else views
+            yield [(result.frame, view) for result, view in zip(results, views)]
+
+    def rig_results(
+        self, moments: Iterable[Sequence[np.ndarray]], rate: float | None = None, **options: Any
+    ) -> Iterator[list[Result]]:
+        """`results` for each camera, with ids of its own."""
+        inbox: list[tuple[np.ndarray, float]] = []
+        streams: list[Iterator[Result]] = []
+        for frames, seconds in with_seconds(moments, rate):
+            streams = streams or [self.results(Pairs(_taking(inbox)), **options) for _ in frames]
+            if len(frames) != len(streams):
+                raise UserError(
+                    f"a moment has {len(frames)} frames, and the first had {len(streams)}."
+                )
+            inbox[:] = [(frame, seconds) for frame in frames]
+            yield [next(stream) for stream in streams]
+
+    def results(
+        self,
+        frames: Iterable[np.ndarray],
+        trackers: Sequence[str] = (),
+        logits: bool = False,
+        flow: bool = False,
+        rate: float | None = None,
+    ) -> Iterator[Result]:
+        """Like `stream`, with several trackers on one pass of the network, and logits and flow."""
+        chosen = {
+            name: Tracking(check_tracker(name, self.model), self._device)
+            for name in trackers or [self.tracker]
+        }
+        last_size = None
+        for frame, seconds in with_seconds(frames, rate):
+            size = _frame_size(frame)
+            extent = scaled_size(size, self.size, self.saved.stretch)
+            padded = self.padded_size(extent)
+            started = size == last_size
+            if not started:
+                memory = jax.tree.map(self._zeros, memory_shapes(self.model, padded))
+            last_size = size
+
+            inputs = (
+                started,
+                pad_image(resize_image(frame, extent), padded),
+                np.array(extent, np.int32),
+            )
+            memory, found = detect(
+                self.model, self.saved.fill_void, self._variables, memory, *inputs
+            )
+            found = found._replace(image=inputs[1], seconds=np.float32(seconds))
+            tracked = {name: tracking.step(found, size) for name, tracking in chosen.items()}
+            for name, panoptic in jax.device_get(tracked).items():
+                slots = resize_slots(panoptic.slots[: extent[0], : extent[1]], size)
+                tracked[name] = panoptic._replace(slots=slots)
+            field = _at_frame_size(found.flow if flow else None, extent, size)
+            yield Result(
+                frame,
+                tracked,
+                _at_frame_size(found.logits if logits else None, extent, size),
+                None if field is None else field * np.divide(size, extent, dtype=np.float32),
+            )
+
+    def padded_size(self, extent: Size) -> Size:
+        """The first of a few shapes that holds a scaled frame, as each shape is compiled apart."""
+        sides = [SIZE_MULTIPLE * math.ceil(round(x * self.size) / SIZE_MULTIPLE) for x in _ASPECTS]
+        short, long = sides[0], next(side for side in sides if side >= max(extent))
+        return (short, long) if extent[0] <= extent[1] else (long, short)
+
+    def on(self, device: Any) -> Predictor:
+        """The same predictor on another device."""
+        if device == self._device:
+            return self
+        return Predictor(self.saved, self.tracker, self.size, self.model.dtype.name, device)
+
+    def _zeros(self, like: jax.ShapeDtypeStruct) -> jax.Array:
+        return jax.device_put(np.zeros(like.shape, like.dtype), self._device)
+
+
+def load(
+    model: PathLike,
+    tracker: str | None = None,
+    size: int | None = None,
+    things: Sequence[str] | None = None,
+) -> Predictor:
+    """The predictor of a run folder, or of a Mask2Former checkpoint's folder or name on the hub.
+
+    `tracker` and `size` replace the model's own. `things` names a checkpoint's thing classes.
+    """
+    return Predictor(open_model(model, things), tracker, size)
+
+
+def _taking(inbox: list[Any]) -> Iterator[Any]:
+    while True:
+        yield inbox.pop(0)
+
+
+def _frame_size(frame: np.ndarray) -> Size:
+    shape: tuple[int, ...] = getattr(frame, "shape", ())
+    dtype = getattr(frame, "dtype", type(frame).__name__)
+    if not isinstance(frame, np.ndarray) or shape[2:] != (3,) or dtype != np.uint8 or 0 in shape:
+        raise UserError(f"a frame must be an [H, W, 3] uint8 NumPy array, not {dtype} {shape}.")
+    check_frame_size(shape[0], shape[1])
+    return shape[0], shape[1]
+
+
+def _at_frame_size(field: Any, extent: Size, size: Size) -> np.ndarray | None:
+    """[h, w, C] at the network's output stride, without its padding and at `size`."""
+    if field is None:
+        return None
+    planes = []
+    for plane in np.moveaxis(np.asarray(field, np.float32), -1, 0):
+        enlarged = cv2.resize(plane, None, fx=OUTPUT_STRIDE, fy=OUTPUT_STRIDE)
+        planes.append(resize_image(enlarged[: extent[0], : extent[1]], size))
+    return np.stack(planes, -1)

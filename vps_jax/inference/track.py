@@ -1,0 +1,40 @@
+"""Gives any model's per-frame results ids over time."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+
+import jax
+import numpy as np
+
+from vps_jax.errors import UserError, choose
+from vps_jax.io.clock import with_seconds
+from vps_jax.io.scaling import resize_image
+from vps_jax.structures import Detection, Panoptic
+from vps_jax.tracking import TRACKERS, Tracking
+
+
+def track(
+    results: Iterable[Panoptic],
+    frames: Iterable[np.ndarray] | None = None,
+    tracker: str = "memory",
+    rate: float | None = None,
+) -> Iterator[Panoptic]:
+    """One video's results with lasting ids. A segment with track id 0 is no object.
+
+    `frames` are its [H, W, 3] uint8 images, if they are at hand. `rate` is in frames a second:
+    by default 10, or as the video from `read_video` has it.
+    """
+    if needs := choose("tracker", tracker, TRACKERS).needs:
+        raise UserError(f"the {tracker} tracker needs a model's {needs}. Try memory.")
+    tracking = Tracking(TRACKERS[tracker])
+    images = with_seconds(itertools.repeat(None) if frames is None else frames, rate)
+    for result in results:
+        if (item := next(images, None)) is None:
+            raise UserError("there are fewer frames than results.")
+        frame, seconds = item
+        image = None if frame is None else resize_image(frame, result.slots.shape)
+        found = Detection(result.with_round_table(), image=image, seconds=np.float32(seconds))
+        tables = jax.device_get(tracking.step(found)[1:])
+        yield Panoptic(result.slots, *(table[: len(result.classes)] for table in tables))
+    if frames is not None and next(images, None) is not None:
+        raise UserError("there are more frames than results.")

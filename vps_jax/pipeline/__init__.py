@@ -1,0 +1,1 @@
+"""From a data set to batches: TFDS builders, prepared copies, the loader and augmentation."""
