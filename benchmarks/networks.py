@@ -14,7 +14,8 @@ from ml_collections import ConfigDict
 from benchmarks.timing import median_seconds, seconds
 from vps_jax.config.loading import settings_of
 from vps_jax.datasets.label_spaces import CITYSCAPES
-from vps_jax.inference.predictor import Predictor, detect, memory_shapes
+from vps_jax.inference.predictor import Predictor
+from vps_jax.inference.step import detect, first_state
 from vps_jax.models import build_model
 from vps_jax.models.variables import as_variables, init_weights
 from vps_jax.structures import Size
@@ -65,7 +66,8 @@ class Stream:
 
     def figures(self, a_frame: float) -> dict[str, Any]:
         model, frame = self.predictor.model, self.frames[0]
-        inputs = (memory_shapes(model, frame.shape[:2]), True, frame, np.int32(frame.shape[:2]))
+        memory = first_state(self.predictor.program(), frame.shape[:2]).memory
+        inputs = (memory, True, frame, np.int32(frame.shape[:2]))
         program = detect.lower(model, False, as_variables(self.saved.weights), *inputs)
         flops = (program.compile().cost_analysis() or {})["flops"]
         figures = {

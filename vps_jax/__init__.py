@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from vps_jax.cameras.rig_files import read_rig
     from vps_jax.display.overlays import overlay
     from vps_jax.errors import UserError
+    from vps_jax.inference.export import make_step
     from vps_jax.inference.predictor import Predictor, load
     from vps_jax.inference.track import track
     from vps_jax.io.video import read_video
@@ -19,6 +20,7 @@ __all__ = [
     "Predictor",
     "UserError",
     "load",
+    "make_step",
     "overlay",
     "read_rig",
     "read_video",
@@ -33,6 +35,7 @@ _HOMES = {
     "Predictor": "inference.predictor",
     "UserError": "errors",
     "load": "inference.predictor",
+    "make_step": "inference.export",
     "overlay": "display.overlays",
     "read_rig": "cameras.rig_files",
     "read_video": "io.video",

@@ -1,5 +1,6 @@
 """Every config and every row of the papers' tables, at full size and shrunk."""
 
+import functools
 import json
 import pathlib
 import re
@@ -11,10 +12,10 @@ import pytest
 from launch import tables
 from vps_jax.config.loading import load_config
 from vps_jax.datasets.label_spaces import CITYSCAPES
-from vps_jax.inference.predictor import detect, memory_shapes
+from vps_jax.inference import step as streaming
+from vps_jax.inference.step import Input, Program
 from vps_jax.models import build_model
 from vps_jax.models.variables import as_variables, weight_shapes
-from vps_jax.tracking import TRACKERS
 from vps_jax.training.dry_run import abstract_step
 from vps_jax.training.plan import check_model
 from vps_jax.training.step import make_layout
@@ -59,14 +60,10 @@ def test_every_config_lowers_for_accelerators_without_callbacks(name):
     config = load_config(f"configs/{name}")
     model, step, arguments = last_step(config)
 
-    @jax.jit
-    def stream(variables, memory, image):
-        memory, found = detect(model, True, variables, memory, True, image, np.int32([99, 99]))
-        tracker, found = TRACKERS[config.tracker], found._replace(image=image)
-        return memory, tracker.step(tracker.start(found), found)
-
-    image = jax.ShapeDtypeStruct((*config.data.crop, 3), np.uint8)
-    inputs = as_variables(weight_shapes(model)), memory_shapes(model, config.data.crop), image
+    program, crop = Program(model, True, (config.tracker,)), config.data.crop
+    stream = jax.jit(functools.partial(streaming.step, program))
+    frame = Input(jax.ShapeDtypeStruct((*crop, 3), np.uint8), np.int32([99, 99]), np.float32(0.1))
+    inputs = as_variables(weight_shapes(model)), streaming.first_state(program, crop), frame
     for traced in step.trace(*arguments), stream.trace(*inputs):
         for platform in "tpu", "cuda":
             text = traced.lower(lowering_platforms=(platform,)).as_text()

@@ -12,23 +12,10 @@ from PIL import Image
 import vps_jax
 from tests.io.test_video import write_timed_video, write_video
 from tests.support.fixtures import street_frame
-from tests.support.helpers import LABELS, png, randomized, row, same_maps, snapshot, write_tree
+from tests.support.helpers import LABELS, png, row, same_maps, snapshot, write_tree
 from vps_jax.formats.results import ResultWriter
-from vps_jax.inference.predictor import detect
+from vps_jax.inference.step import detect
 from vps_jax.io.scaling import scaled_size
-from vps_jax.weights.model_files import load_model, save_model
-
-
-@pytest.fixture(scope="module")
-def model(smoke_run, tmp_path_factory):
-    """Random weights, biased so that they find objects."""
-    saved = load_model(smoke_run)
-    weights = randomized(saved.weights)
-    weights["semantic/logits/bias"][-1] += 1
-    weights["instance/center/bias"] += 1
-    folder = tmp_path_factory.mktemp("model")
-    save_model(folder, saved._replace(weights=weights))
-    return folder
 
 
 def frames_of(size, count=3):

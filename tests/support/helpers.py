@@ -7,6 +7,11 @@ import numpy as np
 from PIL import Image
 
 from vps_jax import VOID, LabelSpace, Panoptic
+from vps_jax.config.loading import load_config
+from vps_jax.datasets.synthetic import street
+from vps_jax.models import build_model
+from vps_jax.models.variables import weight_shapes
+from vps_jax.weights.model_files import SavedModel, save_model
 
 # Three stuff classes and two thing classes.
 LABELS = LabelSpace(
@@ -72,3 +77,14 @@ def randomized(weights, seed=0):
         return rng.normal(0, fan_in**-0.5, shape)
 
     return {path: draw(path, x.shape).astype(np.float32) for path, x in weights.items()}
+
+
+def save_random_model(folder):
+    """The smoke run's network with random weights, biased so that they find objects."""
+    config = load_config("configs/global_s1.py:smoke")
+    weights = randomized(weight_shapes(build_model(config.model, street.LABELS)))
+    weights["semantic/logits/bias"][-1] += 1
+    weights["instance/center/bias"] += 1
+    data = ("synthetic", config.data.synthetic.to_dict(), None, [])
+    save_model(folder, SavedModel(weights, street.LABELS, config.model, 64, 1, True, "flow", *data))
+    return folder

@@ -1,45 +1,67 @@
-"""The streaming step, with post-processing and tracking, as one `jax.export` function."""
+"""The streaming step for frames of one size, as a JAX function and as a `jax.export` artifact."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
 
-from vps_jax.inference.predictor import Predictor, detect, memory_shapes
+from vps_jax.errors import UserError
+from vps_jax.inference.device_scaling import scale_image, scale_slots
+from vps_jax.inference.predictor import Predictor
+from vps_jax.inference.step import Input, State, first_state, step
+from vps_jax.io.images import check_frame_size
 from vps_jax.io.scaling import PADDING_COLOR
-from vps_jax.models.variables import as_variables
-from vps_jax.structures import Array, Size
-from vps_jax.tracking import TRACKERS
+from vps_jax.structures import DEFAULT_RATE, Panoptic, Size
+
+
+def make_step(
+    predictor: Predictor, size: Size
+) -> tuple[State, Callable[..., tuple[State, Panoptic]]]:
+    """A video's first state, and a pure `step(state, frame, seconds)` that gives (state, result).
+
+    A frame is [*size, 3] uint8, and so large is its result. `seconds` is since the last frame.
+    """
+    check_frame_size(*size)
+    size = (size[0], size[1])
+    program, extent = predictor.program(), predictor.scaled_size(size)
+    padded = predictor.padded_size(extent)
+
+    def sized_step(
+        state: State, frame: ArrayLike, seconds: ArrayLike = 1 / DEFAULT_RATE
+    ) -> tuple[State, Panoptic]:
+        frame = jnp.asarray(frame)
+        if (frame.shape, frame.dtype) != ((*size, 3), jnp.uint8):
+            raise UserError(f"a frame must be uint8 {(*size, 3)}, not {frame.dtype} {frame.shape}.")
+        canvas = jnp.broadcast_to(jnp.array(PADDING_COLOR, jnp.uint8), (*padded, 3))
+        image = canvas.at[: extent[0], : extent[1]].set(scale_image(frame, extent))
+        inputs = Input(image, jnp.array(extent), jnp.float32(seconds))
+        state, output = step(program, predictor.variables, state, inputs)
+        panoptic = output.tracked[predictor.tracker]
+        slots = scale_slots(panoptic.slots[: extent[0], : extent[1]], size)
+        return state, panoptic._replace(slots=slots)
+
+    return first_state(program, padded), sized_step
 
 
 def export(predictor: Predictor, size: Size, platforms: Sequence[str] | None = None) -> bytes:
     """(frame, seconds, *state) to (slots, classes, track_ids, scores, *state), weights included.
 
-    A frame is [*size, 3] uint8. A video's first state is all zeros.
+    A video's first state is all zeros, so that a caller needs only the shapes.
     """
-    model, saved, tracker = predictor.model, predictor.saved, TRACKERS[predictor.tracker]
-    variables, padded = as_variables(saved.weights), predictor.padded_size(size)
+    first, sized_step = make_step(predictor, size)
+    leaves, structure = jax.tree.flatten(first)
 
-    def find(memory: Any, started: Array, frame: Array) -> Any:
-        canvas = jnp.broadcast_to(jnp.uint8(PADDING_COLOR), (*padded, 3))
-        image = canvas.at[: size[0], : size[1]].set(frame)
-        memory, found = detect(
-            model, saved.fill_void, variables, memory, started, image, jnp.array(size)
+    def flat_step(frame: jax.Array, seconds: jax.Array, *flat: jax.Array) -> tuple[Any, ...]:
+        state: State = jax.tree.unflatten(structure, flat)
+        tracks = jax.tree.map(
+            lambda kept, empty: jnp.where(state.started, kept, empty), state.tracks, first.tracks
         )
-        return memory, found._replace(image=image)
+        state, panoptic = sized_step(state._replace(tracks=tracks), frame, seconds)
+        return *panoptic, *jax.tree.leaves(state)
 
-    frame, flag = jax.ShapeDtypeStruct((*size, 3), jnp.uint8), jax.ShapeDtypeStruct((), bool)
-    memory, like = jax.eval_shape(find, memory_shapes(model, padded), flag, frame)
-    state, structure = jax.tree.flatten((flag, memory, jax.eval_shape(tracker.start, like)))
-
-    def step(frame: Array, seconds: Array, *state: Array) -> tuple[Array, ...]:
-        started, memory, tracks = jax.tree.unflatten(structure, state)
-        memory, found = find(memory, started, frame)
-        tracks = jax.tree.map(lambda x, y: jnp.where(started, x, y), tracks, tracker.start(found))
-        tracks, (slots, *table) = tracker.step(tracks, found._replace(seconds=seconds))
-        return slots[: size[0], : size[1]], *table, *jax.tree.leaves((True, memory, tracks))
-
-    inputs = (frame, jax.ShapeDtypeStruct((), jnp.float32), *state)
-    inputs = tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in inputs)
-    return bytes(jax.export.export(jax.jit(step), platforms=platforms)(*inputs).serialize())
+    shapes = [jax.ShapeDtypeStruct((*size, 3), np.uint8), jax.ShapeDtypeStruct((), np.float32)]
+    shapes += [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in leaves]
+    return bytes(jax.export.export(jax.jit(flat_step), platforms=platforms)(*shapes).serialize())

@@ -1,18 +1,18 @@
 """The streaming predictor, which `predict`, `evaluate` and the Python API all run."""
 
-import functools
+import collections
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import cv2
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from vps_jax.cameras.calibration import Calibration
 from vps_jax.cameras.stitching import Stitcher
 from vps_jax.errors import UserError, choose
+from vps_jax.inference.step import Input, Output, Program, State, first_state, step_together
 from vps_jax.io.clock import Pairs, with_seconds
 from vps_jax.io.files import PathLike
 from vps_jax.io.images import MAX_SIDE, check_frame_size
@@ -20,8 +20,8 @@ from vps_jax.io.scaling import MAX_ASPECT, pad_image, resize_image, resize_slots
 from vps_jax.models import build_model
 from vps_jax.models.base import SIZE_MULTIPLE, Model
 from vps_jax.models.variables import as_variables
-from vps_jax.structures import OUTPUT_STRIDE, Detection, Panoptic, Size
-from vps_jax.tracking import TRACKERS, Tracker, Tracking
+from vps_jax.structures import OUTPUT_STRIDE, Panoptic, Size
+from vps_jax.tracking import TRACKERS, Tracker
 from vps_jax.weights.initial import open_model
 from vps_jax.weights.model_files import SavedModel
 
@@ -36,22 +36,6 @@ class Result(NamedTuple):
     tracked: dict[str, Panoptic]  # By tracker.
     logits: np.ndarray | None  # [H, W, classes], on request.
     flow: np.ndarray | None  # [H, W, 2] (dy, dx) to the frame before, on request.
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def detect(model: Model, fill_void: bool, variables: Any, *inputs: Any) -> tuple[Any, Detection]:
-    return model.apply(variables, *inputs, fill_void, method="step")  # type: ignore[return-value]
-
-
-@functools.lru_cache(maxsize=32)
-def memory_shapes(model: Model, size: Size) -> Any:
-    """For frames padded to `size`."""
-
-    def first_step() -> Any:
-        inputs = (None, False, jnp.zeros((*size, 3), jnp.uint8), jnp.array(size), False)
-        return model.init_with_output(jax.random.key(0), *inputs, method="step")[0][0]
-
-    return jax.eval_shape(first_step)
 
 
 def check_tracker(name: str, model: Model) -> Tracker:
@@ -84,12 +68,20 @@ class Predictor:
         self.model = build_model(saved.settings, saved.labels, precision)
         check_tracker(self.tracker, self.model)
         self._device = device or jax.local_devices()[0]
-        self._variables = jax.device_put(as_variables(saved.weights), self._device)
+        self.variables = jax.device_put(as_variables(saved.weights), self._device)
 
     @property
     def trackers(self) -> list[str]:
-        """The names of those that this model can feed."""
-        return [name for name, x in TRACKERS.items() if x.needs in ("", *self.model.gives)]
+        """The names of the built-in trackers that this model can feed."""
+        built_in = TRACKERS.built_in.items()
+        return [name for name, tracker in built_in if tracker.needs in ("", *self.model.gives)]
+
+    def program(self, trackers: Sequence[str] = ()) -> Program:
+        """What its step is compiled for: by default, with its own tracker."""
+        names = tuple(dict.fromkeys(trackers or [self.tracker]))
+        for name in names:
+            check_tracker(name, self.model)
+        return Program(self.model, self.saved.fill_void, names)
 
     def stream(
         self, frames: Iterable[np.ndarray], rate: float | None = None
@@ -118,21 +110,6 @@ class Predictor:
             views = stitcher.step(views) if len(views) > 1 else views
             yield [(result.frame, view) for result, view in zip(results, views)]
 
-    def rig_results(
-        self, moments: Iterable[Sequence[np.ndarray]], rate: float | None = None, **options: Any
-    ) -> Iterator[list[Result]]:
-        """`results` for each camera, with ids of its own."""
-        inbox: list[tuple[np.ndarray, float]] = []
-        streams: list[Iterator[Result]] = []
-        for frames, seconds in with_seconds(moments, rate):
-            streams = streams or [self.results(Pairs(_taking(inbox)), **options) for _ in frames]
-            if len(frames) != len(streams):
-                raise UserError(
-                    f"a moment has {len(frames)} frames, and the first had {len(streams)}."
-                )
-            inbox[:] = [(frame, seconds) for frame in frames]
-            yield [next(stream) for stream in streams]
-
     def results(
         self,
         frames: Iterable[np.ndarray],
@@ -142,40 +119,68 @@ class Predictor:
         rate: float | None = None,
     ) -> Iterator[Result]:
         """Like `stream`, with several trackers on one pass of the network, and logits and flow."""
-        chosen = {
-            name: Tracking(check_tracker(name, self.model), self._device)
-            for name in trackers or [self.tracker]
-        }
-        last_size = None
-        for frame, seconds in with_seconds(frames, rate):
-            size = _frame_size(frame)
-            extent = scaled_size(size, self.size, self.saved.stretch)
-            padded = self.padded_size(extent)
-            started = size == last_size
-            if not started:
-                memory = jax.tree.map(self._zeros, memory_shapes(self.model, padded))
-            last_size = size
+        moments = Pairs(([frame], seconds) for frame, seconds in with_seconds(frames, rate))
+        for (result,) in self.rig_results(moments, trackers, logits, flow):
+            yield result
 
-            inputs = (
-                started,
-                pad_image(resize_image(frame, extent), padded),
-                np.array(extent, np.int32),
-            )
-            memory, found = detect(
-                self.model, self.saved.fill_void, self._variables, memory, *inputs
-            )
-            found = found._replace(image=inputs[1], seconds=np.float32(seconds))
-            tracked = {name: tracking.step(found, size) for name, tracking in chosen.items()}
-            for name, panoptic in jax.device_get(tracked).items():
-                slots = resize_slots(panoptic.slots[: extent[0], : extent[1]], size)
-                tracked[name] = panoptic._replace(slots=slots)
-            field = _at_frame_size(found.flow if flow else None, extent, size)
-            yield Result(
-                frame,
-                tracked,
-                _at_frame_size(found.logits if logits else None, extent, size),
-                None if field is None else field * np.divide(size, extent, dtype=np.float32),
-            )
+    def rig_results(
+        self,
+        moments: Iterable[Sequence[np.ndarray]],
+        trackers: Sequence[str] = (),
+        logits: bool = False,
+        flow: bool = False,
+        rate: float | None = None,
+    ) -> Iterator[list[Result]]:
+        """`results` for each camera, with ids of its own. Cameras of one shape run as a batch."""
+        program = self.program(trackers)
+        states: dict[int, State] = {}  # By camera.
+        sizes: list[Size] = []
+        for frames, seconds in with_seconds(moments, rate):
+            if sizes and len(frames) != len(sizes):
+                raise UserError(
+                    f"a moment has {len(frames)} frames, and the first had {len(sizes)}."
+                )
+            last_sizes, sizes = sizes, [_frame_size(frame) for frame in frames]
+            batches: dict[Size, dict[int, Input]] = collections.defaultdict(dict)
+            for camera, (frame, size) in enumerate(zip(frames, sizes)):
+                extent = self.scaled_size(size)
+                padded = self.padded_size(extent)
+                image = pad_image(resize_image(frame, extent), padded)
+                batches[padded][camera] = Input(
+                    image, np.array(extent, np.int32), np.float32(seconds)
+                )
+                if not last_sizes or size != last_sizes[camera]:  # A change of size is a cut.
+                    state = first_state(program, padded, states.get(camera))
+                    placed = jax.device_put(state, self._device)
+                    states[camera] = placed._replace(started=state.started)
+
+            outputs = {}
+            for batch in batches.values():
+                inputs = [states[camera] for camera in batch], list(batch.values())
+                for camera, stepped in zip(batch, step_together(program, self.variables, *inputs)):
+                    states[camera], outputs[camera] = stepped
+            yield [
+                self._result(x, outputs[camera], logits, flow) for camera, x in enumerate(frames)
+            ]
+
+    def _result(self, frame: np.ndarray, output: Output, logits: bool, flow: bool) -> Result:
+        """Without the padding, and at the frame's own size."""
+        size = _frame_size(frame)
+        extent, tracked = self.scaled_size(size), {}
+        for name, panoptic in jax.device_get(output.tracked).items():
+            slots = resize_slots(panoptic.slots[: extent[0], : extent[1]], size)
+            tracked[name] = panoptic._replace(slots=slots)
+        field = _at_frame_size(output.flow if flow else None, extent, size)
+        return Result(
+            frame,
+            tracked,
+            _at_frame_size(output.logits if logits else None, extent, size),
+            None if field is None else field * np.divide(size, extent, dtype=np.float32),
+        )
+
+    def scaled_size(self, size: Size) -> Size:
+        """At which the network sees a frame of `size`."""
+        return scaled_size(size, self.size, self.saved.stretch)
 
     def padded_size(self, extent: Size) -> Size:
         """The first of a few shapes that holds a scaled frame, as each shape is compiled apart."""
@@ -189,9 +194,6 @@ class Predictor:
             return self
         return Predictor(self.saved, self.tracker, self.size, self.model.dtype.name, device)
 
-    def _zeros(self, like: jax.ShapeDtypeStruct) -> jax.Array:
-        return jax.device_put(np.zeros(like.shape, like.dtype), self._device)
-
 
 def load(
     model: PathLike,
@@ -204,11 +206,6 @@ def load(
     `tracker` and `size` replace the model's own. `things` names a checkpoint's thing classes.
     """
     return Predictor(open_model(model, things), tracker, size)
-
-
-def _taking(inbox: list[Any]) -> Iterator[Any]:
-    while True:
-        yield inbox.pop(0)
 
 
 def _frame_size(frame: np.ndarray) -> Size:

@@ -20,11 +20,15 @@ def scaled_size(size: Size, short_side: float, stretch: bool = False) -> Size:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
+def interpolation(old: Size, new: Size) -> int:
+    """OpenCV's method: means over areas to shrink, and bilinear to enlarge."""
+    return cv2.INTER_AREA if new[0] < old[0] else cv2.INTER_LINEAR
+
+
 def resize_image(image: np.ndarray, size: Size) -> np.ndarray:
     if image.shape[:2] == size:
         return image
-    method = cv2.INTER_AREA if size[0] < image.shape[0] else cv2.INTER_LINEAR
-    return cv2.resize(image, size[::-1], interpolation=method)
+    return cv2.resize(image, size[::-1], interpolation=interpolation(image.shape[:2], size))
 
 
 def resize_slots(slots: np.ndarray, size: Size) -> np.ndarray:
