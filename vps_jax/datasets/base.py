@@ -122,6 +122,10 @@ class Dataset(NamedTuple):
     image_advice: str = ""  # Said when images are missing.
     # From DeepLab2's train ids to classes, where they differ.
     train_ids: Mapping[int, int] | None = None
+    # What its TFDS builder tells its users. The citation is BibTeX.
+    description: str = ""
+    citation: str = ""
+    homepage: str = ""
 
     def open(self, source: Source, split: str) -> Split:
         if source.paths and not self.download:

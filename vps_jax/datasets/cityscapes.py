@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from vps_jax.datasets import citations
 from vps_jax.datasets.base import Dataset, FrameSequence, Source, labelled_frame
 from vps_jax.datasets.label_spaces import CITYSCAPES as LABELS
 from vps_jax.errors import UserError, name_some
@@ -64,4 +65,7 @@ CITYSCAPES = Dataset(
     "It needs gtFine_trainvaltest.zip, and leftImg8bit_trainvaltest.zip or "
     "leftImg8bit_sequence_trainvaltest.zip, from cityscapes-dataset.com.",
     submission="cityscapes",
+    description="Cityscapes: stills of city streets, taken from a car, with fine panoptic labels.",
+    citation=citations.CITYSCAPES,
+    homepage="https://www.cityscapes-dataset.com",
 )

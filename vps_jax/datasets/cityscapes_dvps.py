@@ -4,6 +4,7 @@ import collections
 
 import numpy as np
 
+from vps_jax.datasets import citations
 from vps_jax.datasets.base import Dataset, Frame, FrameSequence, Source, labelled_frame
 from vps_jax.datasets.cityscapes import LABELS, NAME
 from vps_jax.errors import UserError, name_some
@@ -52,4 +53,8 @@ CITYSCAPES_DVPS = Dataset(
     clip_in_name=True,
     stills="cityscapes",
     train_ids={**{index: index for index in range(len(LABELS))}, len(LABELS): VOID, _IGNORE: VOID},
+    description="Cityscapes-DVPS: the six labelled frames of each Cityscapes-VPS clip, as "
+    "ViP-DeepLab's authors published them. Their depth maps are left out.",
+    citation=citations.VIP_DEEPLAB + citations.CITYSCAPES_VPS + citations.CITYSCAPES,
+    homepage="https://github.com/joe-siyuan-qiao/ViP-DeepLab",
 )

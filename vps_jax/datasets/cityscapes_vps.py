@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from vps_jax.datasets import cityscapes
+from vps_jax.datasets import citations, cityscapes
 from vps_jax.datasets.base import Dataset, Frame, FrameSequence, Source
 from vps_jax.datasets.cityscapes import LABELS, NAME
 from vps_jax.errors import UserError, name_some
@@ -169,4 +169,8 @@ CITYSCAPES_VPS = Dataset(
     image_advice="Memory, flow and tracking need the frames next to the labelled ones, and a tree "
     "from the authors' scripts has none for train. Add leftImg8bit_sequence_trainvaltest.zip, or "
     "its folder, to the source.",
+    description="Cityscapes-VPS: 500 clips of 30 frames from the val split of Cityscapes. Every "
+    "fifth frame has panoptic labels, in which an object keeps its id through the clip.",
+    citation=citations.CITYSCAPES_VPS + citations.CITYSCAPES,
+    homepage="https://github.com/mcahny/vps",
 )

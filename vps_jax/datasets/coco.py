@@ -2,6 +2,7 @@
 
 import posixpath
 
+from vps_jax.datasets import citations
 from vps_jax.datasets.base import Dataset, Frame, FrameSequence, Source, labelled_frame
 from vps_jax.errors import UserError, name_some
 from vps_jax.formats.categories import read_categories
@@ -69,4 +70,7 @@ COCO_PANOPTIC = Dataset(
     _DOWNLOAD,
     submission="coco",
     train_ids={0: VOID, **{index + 1: index for index in range(133)}},
+    description="COCO 2017: photographs of everyday scenes, with panoptic labels in 133 classes.",
+    citation=citations.COCO_PANOPTIC,
+    homepage="https://cocodataset.org",
 )

@@ -77,4 +77,5 @@ CUSTOM = Dataset(
         "own data (VPSNet's VPQ over 1 to 4 labelled frames; DeepLab2's STQ)", fill_void=True
     ),
     _LAYOUT,
+    description="Your own videos or stills, fully or partly labelled, with your own classes.",
 )

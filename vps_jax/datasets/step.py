@@ -6,7 +6,7 @@ import functools
 import itertools
 from collections.abc import Callable, Mapping
 
-from vps_jax.datasets import label_spaces
+from vps_jax.datasets import citations, label_spaces
 from vps_jax.datasets.base import Dataset, Frame, FrameSequence, Source, labelled_frame
 from vps_jax.errors import UserError
 from vps_jax.formats.label_files import decode_step
@@ -58,6 +58,10 @@ def _dataset(name: str, title: str, labels: LabelSpace, images: str) -> Dataset:
         ),
         f"It needs {images} as images/SPLIT/SEQUENCE/FRAME.png, and the {title} labels as "
         "panoptic_maps/SPLIT/SEQUENCE/FRAME.png.",
+        description=f"{title}: {images}, with a class for every pixel and a track id for "
+        "every object.",
+        citation=citations.STEP,
+        homepage="https://github.com/google-research/deeplab2",
     )
 
 

@@ -6,6 +6,7 @@ import io
 import numpy as np
 from PIL import Image
 
+from vps_jax.datasets import citations
 from vps_jax.datasets.base import Dataset, Frame, FrameSequence, Source, labelled_frame
 from vps_jax.datasets.step import pair_frames
 from vps_jax.errors import UserError, name_some
@@ -112,4 +113,8 @@ VIPSEG = Dataset(
     _DOWNLOAD,
     rate=5,
     submission="vipseg",
+    description="VIPSeg: videos of many kinds of scene, with panoptic labels in 124 classes. "
+    "Frames and labels are resized to 720 rows, as the benchmark scores them.",
+    citation=citations.VIPSEG,
+    homepage="https://github.com/VIPSeg-Dataset/VIPSeg-Dataset",
 )

@@ -81,4 +81,5 @@ SYNTHETIC = Dataset(
         "generated scenes (VPSNet's VPQ over 1 to 4 frames; DeepLab2's STQ)", fill_void=True
     ),
     download="",
+    description="Ray-cast streets with moving cars and people, generated with exact labels.",
 )

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from vps_jax.datasets import citations
 from vps_jax.datasets.base import Dataset, Frame, FrameSequence, Source, SplitLeftOut
 from vps_jax.datasets.waymo.labels import CAMERAS, LABELS, Shot, decode_label
 from vps_jax.errors import UserError, about, name_some
@@ -141,4 +142,8 @@ WAYMO = Dataset(
     submission="waymo",
     spacing=2,
     rate=5,
+    description="The Waymo Open Dataset's panoramic video panoptic labels: drives seen by five "
+    "cameras, in which an object keeps its id over time and from one camera to the next.",
+    citation=citations.WAYMO,
+    homepage="https://waymo.com/open",
 )
