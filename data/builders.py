@@ -1,10 +1,8 @@
-"""Importing this file registers each data set with TFDS, as `vps_jax_NAME`.
+"""Importing this file registers every data set with TFDS; see docs/data.md.
 
-`python -m vps_jax.main prepare` builds them; docs/data.md shows how TFDS then reads one.
+The builders live in the package, so that an installed vps_jax has them too.
 """
 
-from vps_jax.datasets import DATASETS
-from vps_jax.pipeline.builder import builder_class
-from vps_jax.pipeline.prepared import FORMAT_VERSION, tfds_name
+from vps_jax.pipeline.builders import BUILDERS
 
-BUILDERS = [builder_class(tfds_name(dataset), FORMAT_VERSION) for dataset in DATASETS.values()]
+__all__ = ["BUILDERS"]

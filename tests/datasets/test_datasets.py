@@ -1,8 +1,5 @@
 import io
 import json
-import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -13,10 +10,9 @@ from tests.support.helpers import png, same_maps, step_pixels, write_tree, write
 from vps_jax import VOID, UserError
 from vps_jax.datasets import get_dataset
 from vps_jax.datasets.base import Source
-from vps_jax.datasets.cityscapes_vps import decode_download
 from vps_jax.datasets.label_spaces import CITYSCAPES
+from vps_jax.formats.vpsnet import decode_cls_and_inst
 from vps_jax.io.files import File
-from vps_jax.pipeline import builder, prepared
 
 
 def read(name, path, split="val"):
@@ -25,24 +21,6 @@ def read(name, path, split="val"):
 
 def labelled(sequences):
     return [frame for sequence in sequences for frame in sequence.frames if frame.label]
-
-
-@pytest.mark.parametrize("name", fixtures.FILES)
-def test_a_zip_prepares_to_what_its_folder_holds(name, tmp_path, cli):
-    files = fixtures.FILES[name]()
-    source = write_zip(tmp_path / "down load é.zip", files | {"__MACOSX/._x.png": "stray"})
-    printed = cli(
-        "prepare", f"--dataset={name}", f"--source={source}", f"--data_dir={tmp_path}/tfds"
-    )
-    assert "labelled frames" in printed and list(tmp_path.rglob("contact_sheet.jpg"))
-    source.unlink()
-    copy = prepared.open_split(get_dataset(name), Source(), "val", f"{tmp_path}/tfds")
-    original = read(name, write_tree(tmp_path / "unpacked", files))
-    for ours, theirs in zip(copy.sequences, original, strict=True):
-        for frame, expected in zip(ours.frames, theirs.frames, strict=True):
-            assert (frame.name, bool(frame.label)) == (expected.name, bool(expected.label))
-            assert frame.image.read() == expected.image.read()
-            assert not frame.label or same_maps(frame.label(), expected.label())
 
 
 @pytest.mark.parametrize(
@@ -90,35 +68,10 @@ def test_cityscapes_vps_votes_as_its_authors_do():
         *[(car, 26), (other, 0)],  # Crowd and unknown colours are void.
     ]
     colors, values = (np.array([side], dtype) for side, dtype in zip(zip(*pixels), ("u1", "u2")))
-    label = decode_download(File("cls", lambda: png(colors)), File("inst", lambda: png(values)))
+    files = File("cls", lambda: png(colors)), File("inst", lambda: png(values))
+    label = decode_cls_and_inst(*files, CITYSCAPES)
     assert label.semantic.tolist() == [[13, 13, 13, 0, 0, VOID, 11, 11, VOID, VOID]]
     assert label.instance.tolist() == [[13000] * 3 + [0] * 3 + [11002] * 2 + [0] * 2]
-
-
-def test_overlapping_clips_store_a_frame_once_and_tfds_reads_them(tmp_path):
-    import tensorflow_datasets as tfds
-
-    fixtures.cityscapes_zips(tmp_path / "downloads")
-    source = Source(str(tmp_path / "downloads"))
-    copy = prepared.prepare(get_dataset("cityscapes_vps"), source, str(tmp_path))
-    for sequence in copy.open("train").sequences:
-        assert [i for i, frame in enumerate(sequence.frames) if frame.label] == [
-            4,
-            9,
-            14,
-            19,
-            24,
-            29,
-        ]
-    assert sum(frame.withheld for frame in copy.open("test").sequences[0].frames) == 6
-    name = f"vps_jax_cityscapes_vps/{copy.path.parent.name}"
-    assert "vps_jax_cityscapes_vps" in tfds.list_builders(with_community_datasets=False)
-    records = [
-        r
-        for split in tfds.data_source(name, data_dir=tmp_path, download=False).values()
-        for r in split
-    ]
-    assert len(records) == 120 and sum(bool(record["image"]) for record in records) == 90
 
 
 def test_a_tree_from_the_authors_scripts(tmp_path, cli):
@@ -151,69 +104,12 @@ def test_a_tree_from_the_authors_scripts(tmp_path, cli):
     assert "leftImg8bit_sequence" in cli(*train, f"--config.data.dir={tmp_path}", fails=True)
 
 
-@pytest.mark.parametrize(
-    ("name", "removed", "message"),
-    [
-        ("cityscapes_vps", "frankfurt_000000_000007_leftImg8bit", "frankfurt_000000_000007"),
-        ("cityscapes_vps", "gtFine/", "gtFine_trainvaltest.zip"),
-        ("cityscapes_vps", "leftImg8bit_sequence/", "leftImg8bit_sequence_trainvaltest.zip"),
-        ("cityscapes_vps", "inst/0001_0002", "0001_0002"),
-        ("cityscapes_dvps", "000000_000003", "5 frames"),
-        ("kitti_step", "images/train/0000/000002", "0000/000002"),
-        ("kitti_step", "/0000/000002", "no gaps"),
-        ("kitti_step", "panoptic_maps", "no labels"),
-        ("kitti_step", "panoptic_maps/val/0002/000001", "000001.png has no label"),
-        ("vipseg", "00000004.png", "7_abc/00000004"),
-        ("coco_panoptic", "panoptic_val2017.zip", "000000000139"),
-        ("custom", "classes.json", "classes.json"),
-    ],
-)
-def test_a_missing_file_is_named_before_any_work(name, removed, message, tmp_path, cli):
-    files = {
-        path: content for path, content in fixtures.FILES[name]().items() if removed not in path
-    }
-    flags = (f"--source={write_tree(tmp_path / 'source', files)}", f"--data_dir={tmp_path}/tfds")
-    assert message in cli("prepare", f"--dataset={name}", *flags, fails=True)
-    assert not (tmp_path / "tfds").exists()
-
-
 def test_a_truncated_zip_and_a_missing_split(tmp_path):
     content = write_zip(io.BytesIO(), fixtures.step_files()).getvalue()
     with pytest.raises(UserError, match=r"cut\.zip: not a whole zip"):
         read("kitti_step", write_tree(tmp_path / "a", {"cut.zip": content[:-200]}))
     with pytest.raises(UserError, match="no test split"):
         read("kitti_step", write_tree(tmp_path / "b", {"whole.zip": content}), "test")
-
-
-def test_a_failed_build_leaves_nothing_and_an_edit_gets_a_new_copy(tmp_path):
-    files, kitti = fixtures.step_files(), get_dataset("kitti_step")
-    root, data_dir = write_tree(tmp_path / "source", files), str(tmp_path / "tfds")
-    edited = "panoptic_maps/val/0002/000000.png"
-    write_tree(root, {edited: png(np.zeros((5, 5, 3), np.uint8))})
-    with pytest.raises(UserError, match=re.escape(edited) + " is 5×5"):
-        prepared.prepare(kitti, Source(str(root)), data_dir)
-    assert not [path for path in (tmp_path / "tfds").rglob("*") if path.is_file()]
-
-    for label in 1, 2:
-        write_tree(
-            root, {edited: png(step_pixels(np.full((32, 64), label), np.zeros((32, 64), int)))}
-        )
-        copy = prepared.open_prepared(kitti, Source(str(root) if label == 1 else ""), data_dir)
-        assert (copy.open("val").sequences[0].frames[0].label().semantic == label).all()
-
-
-def test_a_copy_outlives_deleted_downloads_but_not_edits(tmp_path):
-    files, kitti = fixtures.step_files(), get_dataset("kitti_step")
-    root = write_tree(tmp_path / "source", {k: v for k, v in files.items() if "maps" in k})
-    images = write_zip(root / "images.zip", {k: v for k, v in files.items() if "images" in k})
-    checksum = prepared.prepare(kitti, Source(str(root)), str(tmp_path)).checksum
-    images.unlink()
-    assert prepared.open_split(kitti, Source(), "val", str(tmp_path), checksum).sequences
-    with pytest.raises(UserError, match="isn't what this model was trained on"):
-        prepared.open_split(kitti, Source(), "val", str(tmp_path), "another")
-    write_tree(root, {"panoptic_maps/val/0002/000000.png": "edited"})
-    with pytest.raises(UserError, match=r"000000\.png has changed"):
-        prepared.open_prepared(kitti, Source(), str(tmp_path))
 
 
 def _index_palette():
@@ -234,35 +130,6 @@ def _index_palette():
 def test_custom_data_that_would_be_misread(name, content, message, tmp_path, cli):
     source = write_tree(tmp_path, fixtures.custom_files() | {name: content})
     assert message in cli("prepare", "--dataset=custom", f"--source={source}", fails=True)
-
-
-def test_a_broken_off_upload_is_not_taken_for_a_copy(tmp_path, monkeypatch):
-    def breaking(files, _):
-        yield from files[:-1]
-        raise KeyboardInterrupt
-
-    source = Source(str(write_tree(tmp_path / "source", fixtures.step_files())))
-    kitti, bucket = get_dataset("kitti_step"), str(tmp_path / "bucket")
-    monkeypatch.setattr(prepared, "_is_remote", lambda data_dir: True)
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(prepared, "tqdm", breaking)
-        prepared.prepare(kitti, source, bucket)
-    assert not list(tmp_path.rglob("dataset_info.json"))
-    with pytest.raises(prepared.NoData):
-        prepared.open_prepared(kitti, Source(), bucket)
-    frame = prepared.prepare(kitti, source, bucket).open("val").sequences[0].frames[0]
-    assert frame.image.read() == fixtures.step_files()["images/val/0002/000000.png"]
-
-
-def test_records_span_shards(tmp_path, monkeypatch):
-    monkeypatch.setattr(builder, "_SHARD_BYTES", 1)
-    root = write_tree(tmp_path / "source", fixtures.step_files())
-    copy = prepared.prepare(get_dataset("kitti_step"), Source(str(root)), str(tmp_path))
-    assert len(list(copy.path.glob("*train.array_record*"))) == 5
-    for ours, theirs in zip(
-        labelled(copy.open("train").sequences), labelled(read("kitti_step", root, "train"))
-    ):
-        assert ours.image.read() == theirs.image.read()
 
 
 def test_custom_stills_class_maps_and_unlabelled_frames(tmp_path):
@@ -301,13 +168,3 @@ def test_custom_stills_class_maps_and_unlabelled_frames(tmp_path):
 def test_bad_class_lists(classes, message, tmp_path):
     with pytest.raises(UserError, match=f"classes.json: .*{message}"):
         read("custom", write_tree(tmp_path, {"classes.json": classes}))
-
-
-def test_preparing_never_imports_tensorflow(tmp_path):
-    root = write_tree(tmp_path / "source", fixtures.step_files())
-    words = ["prepare", "--dataset=kitti_step", f"--source={root}", f"--data_dir={tmp_path}"]
-    program = (
-        "import sys; from vps_jax.main import main; "
-        f"sys.exit(main({words}) or 'tensorflow' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0

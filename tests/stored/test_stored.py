@@ -8,8 +8,11 @@ import jax
 import numpy as np
 import pytest
 import safetensors.numpy
+import tensorflow_datasets as tfds
 
 import vps_jax
+import vps_jax.pipeline.builders
+from tests.support.helpers import snapshot
 from tests.training.test_train import history
 from vps_jax.datasets import get_dataset
 from vps_jax.datasets.base import Source
@@ -106,6 +109,40 @@ def test_prepared_data_opens_without_its_source(name, split, answers):
             if frame.coverage:
                 ours[f"{key}/coverage"] = frame.coverage()
     np.testing.assert_equal(ours, {k: x for k, x in answers.items() if k.startswith(f"{name}/")})
+
+
+@pytest.mark.parametrize(
+    ("name", "split"), [("custom", "train"), ("cityscapes_vps", "train"), ("waymo", "val")]
+)
+def test_tfds_reads_prepared_data_without_its_source_and_changes_nothing(name, split, answers):
+    before, ours = snapshot(pathlib.Path("prepared")), {}
+    for sequence in tfds.data_source(name, split=split, data_dir="prepared"):
+        assert sequence["camera"]["intrinsic"].any() == (name == "waymo")
+        for frame in sequence["frames"]:
+            key = f"{name}/{split}/{sequence['name'].decode()}/{frame['name'].decode()}"
+            ours[f"{key}/image"] = frame["image"]
+            if frame["labelled"]:
+                ours[f"{key}/maps"] = [frame["semantic"][..., 0], frame["instance"][..., 0]]
+            if name == "waymo":
+                ours[f"{key}/coverage"] = frame["coverage"][..., 0]
+    np.testing.assert_equal(ours, {k: x for k, x in answers.items() if k.startswith(f"{name}/")})
+    assert snapshot(pathlib.Path("prepared")) == before
+
+
+def test_prepared_data_serves_its_source_and_outlives_a_rebuild(answers):
+    custom, source = get_dataset("custom"), Source("sources/custom")
+    stored = prepared.open_prepared(custom, Source(), "prepared")
+    fresh = prepared.prepare(custom, source, "elsewhere")
+    assert fresh.metadata["checksums"] == stored.metadata["checksums"]
+
+    # Unpacking moved the source, so the stored copy takes the name that it would have had here.
+    folder = pathlib.Path("prepared/vps_jax_custom", fresh.path.parent.name)
+    pathlib.Path(stored.path.parent).rename(folder)
+    old = folder / stored.path.name
+    before = snapshot(old)
+    assert pathlib.Path(prepared.prepare(custom, source, "prepared").path) == old
+    assert prepared.prepare(custom, source, "prepared", rebuild=True).path.name == fresh.path.name
+    assert snapshot(old) == before
 
 
 def test_an_export_runs_on_todays_jax(answers):

@@ -11,16 +11,16 @@ from vps_jax.structures import VOID, Panoptic, Size
 
 
 class Augmentation(NamedTuple):
-    window: tuple[slice, slice]  # The part of the source that is seen,
-    size: Size  # its size once scaled,
-    corner: tuple[int, int]  # and its place
-    crop: Size  # in the result.
+    window: tuple[slice, slice]  # The part of the source frame that is seen.
+    size: Size  # The window's size once it is scaled.
+    corner: tuple[int, int]  # Where the scaled window's top left corner lies in the result.
+    crop: Size  # The result's size. What the window doesn't fill is padding.
     flip: bool
     colors: np.ndarray | None  # [3, 4] affine map of RGB.
 
     @classmethod
     def draw(cls, rng: np.random.Generator, label: Panoptic, data: DataSettings) -> Augmentation:
-        """`label` is the clip's last."""
+        """A random augmentation. `label`, the clip's last, may steer the crop to an object."""
         source = label.slots.shape
         target = _object_pixel(rng, label) if data.focus and rng.random() < data.focus else None
         low, high = data.scale
@@ -51,7 +51,7 @@ class Augmentation(NamedTuple):
         return self.place(slots[:, ::-1] if self.flip else slots)
 
     def place(self, values: np.ndarray) -> np.ndarray:
-        """A map of `size`, in its place among zeros."""
+        """Pads a map of the scaled window with zeros, to the size of the crop."""
         canvas = np.zeros(self.crop, values.dtype)
         (top, left), (height, width) = self.corner, self.size
         canvas[top : top + height, left : left + width] = values

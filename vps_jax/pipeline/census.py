@@ -14,10 +14,12 @@ from vps_jax.errors import UserError
 from vps_jax.io.images import encode_image
 from vps_jax.structures import VOID, LabelSpace, Panoptic
 
-_PICTURES_A_SPLIT = 8
+_PICTURES_PER_SPLIT = 8
 
 
 class Census:
+    """Sees every frame once, from any thread."""
+
     def __init__(self, labels: LabelSpace, splits: Mapping[str, list[FrameSequence]]) -> None:
         self._labels = labels
         self._sizes: dict[tuple[str, str], tuple[tuple[int, ...], str]] = {}
@@ -27,7 +29,7 @@ class Census:
         for split, sequences in splits.items():
             labelled = [(split, s.name, f.name) for s in sequences for f in s.frames if f.label]
             self._pictures |= dict.fromkeys(
-                labelled[:: -(-len(labelled) // _PICTURES_A_SPLIT) or 1]
+                labelled[:: -(-len(labelled) // _PICTURES_PER_SPLIT) or 1]
             )
             self.counts[split] = {
                 "sequences": len(sequences),
@@ -61,7 +63,7 @@ class Census:
 
 
 def count_table(counts: Mapping[str, Mapping[str, Any]], labels: LabelSpace) -> str:
-    """Splits across; sizes, then each class's segments summed over frames, down."""
+    """A table with a column for each split: its size, then its segments of each class."""
     sizes = ("sequences", "frames", "labelled frames")
     rows = [[key, *(str(split[key]) for split in counts.values())] for key in sizes]
     for name in labels.names:

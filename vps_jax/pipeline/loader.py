@@ -12,8 +12,9 @@ from vps_jax.pipeline.augment import Augmentation
 from vps_jax.pipeline.paste import Cutout, cut_out, paste
 from vps_jax.structures import VOID, Clip, ClipSpec, Panoptic
 
-NUM_SLOTS = 256  # Of a training clip. Past that, its smallest segments become void.
-_DONORS = 5  # Frames that are tried for objects to paste.
+# The most segments in a training clip, void included. Past that, its smallest ones become void.
+NUM_SLOTS = 256
+_PASTE_ATTEMPTS = 5  # How many random frames are searched for objects to paste.
 _HELD_CLIP_FRAMES = 6  # Labelled frames in a held-out clip, where there are enough.
 
 
@@ -27,7 +28,8 @@ def hold_out(
     """Splits off about `share` of the labelled frames, as the ends of evenly spread scenes."""
     train: list[FrameSequence] = []
     held: list[FrameSequence] = []
-    scenes, owed = by_scene(sequences), 1e-6
+    scenes = by_scene(sequences)
+    owed = 1e-6  # Labelled frames still to be held out. Starting above 0 absorbs rounding errors.
     moments = count_labelled([cameras[0] for cameras in scenes])
     clip_length = min(_HELD_CLIP_FRAMES, max(1, int(share * moments)))
     for cameras in scenes:
@@ -46,7 +48,10 @@ def hold_out(
 
 
 def _anchors(sequences: list[FrameSequence], balance: float) -> list[tuple[int, int]]:
-    """An epoch's (sequence, labelled frame) pairs. `balance` repeats those of short sequences."""
+    """The last frame of each clip in an epoch, as (sequence number, frame number).
+
+    A `balance` above 0 repeats those of short sequences; at 1, all sequences weigh about the same.
+    """
     labelled = [[i for i, frame in enumerate(s.frames) if frame.label] for s in sequences]
     longest = max(map(len, labelled))
     return [
@@ -90,7 +95,7 @@ def make_clip(
 
 
 def _draw_cutouts(frames: Iterable[Frame], most: int, rng: np.random.Generator) -> list[Cutout]:
-    """From the first of `frames` that has objects."""
+    """Up to `most` random objects, cut out of the first of `frames` that has any."""
     for frame in frames:
         if frame.label and (label := frame.label()).track_ids.any():
             slots = rng.choice(np.flatnonzero(label.track_ids), rng.integers(most) + 1)
@@ -99,7 +104,10 @@ def _draw_cutouts(frames: Iterable[Frame], most: int, rng: np.random.Generator) 
 
 
 def _share_slots(labels: list[Panoptic]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """[L, H, W] slots under one table of NUM_SLOTS classes and track ids."""
+    """Renumbers the frames' segments so that an object has one slot throughout the clip.
+
+    Gives the [L, H, W] slots, and the class and track id of each of the NUM_SLOTS slots.
+    """
     classes = np.concatenate([label.classes for label in labels]).astype(np.int64)
     ids = np.concatenate([label.track_ids for label in labels])
     keys, segment = np.unique(classes << 32 | ids, return_inverse=True)
@@ -133,6 +141,7 @@ def batches(
     """
 
     anchors = _anchors(sequences, data.balance)
+    attempts = _PASTE_ATTEMPTS if data.paste else 0
 
     def load(anchor: tuple[int, int], rng: np.random.Generator) -> Clip:
         frames, last = sequences[anchor[0]].frames, anchor[1]
@@ -141,7 +150,7 @@ def batches(
         else:  # A sequence's first frame stands in for the ones before it, as it does in a stream.
             ages = np.minimum(np.arange(spec.frames)[::-1], last // stride)
             frames = [frames[last - age * stride] for age in ages]
-        drawn = (anchors[rng.integers(len(anchors))] for _ in range(_DONORS if data.paste else 0))
+        drawn = (anchors[rng.integers(len(anchors))] for _ in range(attempts))
         cutouts = _draw_cutouts((sequences[s].frames[i] for s, i in drawn), data.paste, rng)
         return make_clip(frames, spec.labelled, data, rng, cutouts)
 

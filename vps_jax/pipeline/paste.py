@@ -1,19 +1,21 @@
-"""Copy-paste: objects from another frame, at new sizes and in a huddle, as far ones are seen."""
+"""Copy-paste augmentation: objects from another frame, resized and clustered like distant ones."""
 
 import math
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from jaxtyping import Bool, UInt8
 
 from vps_jax.io.scaling import resize_image
 from vps_jax.structures import Panoptic
 
-_SIDES = (1 / 20, 1 / 2.5)  # Of the crop's height: the range of the root of a pasted box's area.
-_SPREAD = (0.2, 1.5)  # Of a huddle, down and across, in those sides.
-_DRIFT = 0.05  # In those sides a frame.
+# An object's side is the square root of its box's area. This is its range, over the crop's height.
+_SIDES = (1 / 20, 1 / 2.5)
+_SPREAD = (0.2, 1.5)  # The standard deviation of places in a cluster, down and across, in sides.
+_DRIFT = 0.05  # The standard deviation of an object's motion, in sides a frame.
 _MAX_ENLARGEMENT = 1.5
-_MIN_SIDE = 8  # Pixels of the source.
+_MIN_SIDE = 8  # Objects that are narrower than this many pixels aren't cut out.
 
 
 class Cutout(NamedTuple):
@@ -33,8 +35,8 @@ def cut_out(image: np.ndarray, label: Panoptic, slots: np.ndarray) -> list[Cutou
     return cutouts
 
 
-def _near(side: float, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A cutout's pixels at about that size, mirrored or not."""
+def _resized(side: float, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A cutout's pixels resized to about `side`, and mirrored half of the time."""
     scale = min(side * rng.uniform(0.75, 1.33) / np.sqrt(pixels[..., 0].size), _MAX_ENLARGEMENT)
     height, width = (math.ceil(scale * length) for length in pixels.shape[:2])
     return resize_image(cv2.flip(pixels, 1) if rng.random() < 0.5 else pixels, (height, width))
@@ -42,18 +44,18 @@ def _near(side: float, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarr
 
 def paste(
     cutouts: list[Cutout],
-    images: np.ndarray,
+    images: UInt8[np.ndarray, "frames height width 3"],
     labels: list[Panoptic],
-    valid: np.ndarray,
+    valid: Bool[np.ndarray, "height width"],
     rng: np.random.Generator,
-) -> tuple[np.ndarray, list[Panoptic]]:
-    """Onto [T, H, W, 3] images, whose last ones have `labels`. Each object drifts on its own."""
+) -> tuple[UInt8[np.ndarray, "frames height width 3"], list[Panoptic]]:
+    """Pastes the cutouts into a clip, whose last frames have `labels`. Each drifts on its own."""
     images, first_slot = images.copy(), max(len(label.classes) for label in labels)
     maps = [label.slots.astype(np.uint16) for label in labels]
     side = len(valid) * np.exp(rng.uniform(*np.log(_SIDES)))
     place = np.array(np.unravel_index(rng.choice(np.flatnonzero(valid)), valid.shape), float)
     for slot, cutout in enumerate(cutouts, first_slot):
-        pixels = _near(side, cutout.pixels, rng)
+        pixels = _resized(side, cutout.pixels, rng)
         corner = place + side * rng.normal(size=2) * _SPREAD - np.divide(pixels.shape[:2], 2)
         drift = side * rng.normal(size=2) * _DRIFT
         for age in range(len(images)):

@@ -1,130 +1,105 @@
-"""Keeps prepared copies of data sets in step with their sources, and reads them back.
+"""Keeps prepared copies of data sets in step with their sources.
 
-A copy is the TFDS config named by a fingerprint of the files that it was made from, so an edited
-source never meets an old copy. `latest.json` names the copy to use when no source is given.
+A copy's folder is named by a fingerprint of the files that it was made from, so an edited source
+never meets an old copy. `latest.json` names the copy to use when no source is given.
 """
 
-import dataclasses
-import functools
 import hashlib
-import itertools
 import json
 import os
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
 from etils import epath
 
-from vps_jax.cameras.calibration import Calibration
-from vps_jax.datasets.base import SPLITS, Dataset, Frame, FrameSequence, Source, Split, SplitLeftOut
+from vps_jax.datasets.base import SPLITS, Dataset, FrameSequence, Source, Split, SplitLeftOut
 from vps_jax.errors import UserError
 from vps_jax.io.files import File
-from vps_jax.io.images import decode_values
+from vps_jax.pipeline.record_reader import FORMAT_VERSION, READABLE_VERSIONS, Prepared, tfds_name
 from vps_jax.runtime.progress import progress
-from vps_jax.structures import LabelSpace, Panoptic
+from vps_jax.structures import LabelSpace
 
-FORMAT_VERSION = "1.0.0"
 _LAST_FILE = "dataset_info.json"  # A copy without it isn't whole.
 # Raise this when a reader or the generator gives other content for the same source.
 _READER_REVISION = 3
 
 
-class Prepared:
-    """A prepared copy, with the same sequences as its source gave."""
+class Origin(NamedTuple):
+    """Where a copy came from. `latest.json` holds that of the last one."""
 
-    def __init__(self, dataset: Dataset, builder: Any) -> None:
-        self.dataset = dataset
-        self.path = builder.data_path
-        self.metadata = builder.info.metadata
-        self.labels = LabelSpace.from_json(self.metadata["labels"])
-        self.checksum = self.metadata["checksums"].get("train")  # Of the content, wherever it lies.
-        records = functools.cache(builder.as_data_source)
-        # A frame's image and its label are asked for one after the other.
-        self._record = functools.lru_cache(maxsize=16)(lambda split, number: records(split)[number])
+    fingerprint: str
+    sources: list[str]
+    files: dict[str, int]  # The time of change of each file or zip that was read.
+    listing: str  # Changes with any file under the sources, read or not.
 
-    def open(self, split: str) -> Split:
-        if split not in self.metadata["index"]:
-            reason = self.metadata["left_out"].get(split, self.dataset.download)
-            raise UserError(f"{self.path} has no {split} split. {reason}")
-        sequences, numbers = [], itertools.count()
-        for sequence, entries, scene, calibration in self.metadata["index"][split]:
-            frames = []
-            for (name, labelled, withheld, covered), number in zip(entries, numbers):
-                read_image = functools.partial(self._image, split, number)
-                read_label = functools.partial(self._label, split, number) if labelled else None
-                file = File(f"{self.path}: {split}/{sequence}/{name}", read_image)
-                coverage = functools.partial(self._coverage, split, number) if covered else None
-                frames.append(Frame(name, file, read_label, withheld=withheld, coverage=coverage))
-            sequences.append(
-                FrameSequence(sequence, frames, scene, calibration and Calibration.of(*calibration))
-            )
-        return Split(self.labels, sequences)
-
-    def _image(self, split: str, number: int) -> bytes:
-        record = self._record(split, number)
-        if record["image_in"]:
-            split, _, other = record["image_in"].decode().partition("/")
-            record = self._record(split, int(other))
-        return record["image"]
-
-    def _coverage(self, split: str, number: int) -> np.ndarray:
-        return decode_values(self._record(split, number)["coverage"])
-
-    def _label(self, split: str, number: int) -> Panoptic:
-        record = self._record(split, number)
-        classes, ids = (np.asarray(record[key], np.int32) for key in ("classes", "track_ids"))
-        return Panoptic(decode_values(record["slots"]), classes, ids, np.ones(len(ids), np.float32))
+    def source(self) -> Source:
+        source = Source()
+        source.paths = self.sources
+        return source
 
 
-def _root(data_dir: str) -> epath.Path:
+class _Contents(NamedTuple):
+    """What a source holds now."""
+
+    labels: LabelSpace
+    splits: dict[str, list[FrameSequence]]
+    left_out: dict[str, str]
+    fingerprint: str
+
+
+def data_root(data_dir: str) -> epath.Path:
     default = os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")
     return epath.Path(data_dir or default).expanduser()
 
 
-def tfds_name(dataset: Dataset) -> str:
-    """TFDS has data sets of its own under some of our names."""
-    return f"vps_jax_{dataset.name}"
-
-
 def _folder(dataset: Dataset, data_dir: str) -> epath.Path:
-    return _root(data_dir) / tfds_name(dataset)
+    return data_root(data_dir) / tfds_name(dataset.name)
 
 
-def _pointer(dataset: Dataset, data_dir: str) -> epath.Path:
+def _origin_file(dataset: Dataset, data_dir: str) -> epath.Path:
     return _folder(dataset, data_dir) / "latest.json"
 
 
-def _is_whole(dataset: Dataset, data_dir: str, fingerprint: str) -> bool:
-    return (_folder(dataset, data_dir) / fingerprint / FORMAT_VERSION / _LAST_FILE).exists()
+def last_origin(dataset: Dataset, data_dir: str) -> Origin | None:
+    file = _origin_file(dataset, data_dir)
+    return Origin(**json.loads(file.read_text())) if file.exists() else None
+
+
+def _stored_copy(dataset: Dataset, data_dir: str, fingerprint: str) -> Prepared | None:
+    """The whole copy with this fingerprint, in the newest format in which there is one."""
+    for version in READABLE_VERSIONS:
+        path = _folder(dataset, data_dir) / fingerprint / version
+        if (path / _LAST_FILE).exists():
+            return Prepared(path, dataset.download)
+    return None
 
 
 def _is_remote(data_dir: str) -> bool:
-    return "://" in os.fspath(_root(data_dir))
+    return "://" in os.fspath(data_root(data_dir))
 
 
-def _builder(dataset: Dataset, data_dir: str, fingerprint: str, **contents: Any) -> Any:
+def _build(dataset: Dataset, data_dir: str, contents: _Contents, rebuild: bool) -> Prepared:
+    """Writes a copy in today's format. One in an older format stays beside it."""
     # TFDS takes seconds to import, so it waits until the inputs have been checked.
-    from vps_jax.pipeline.builder import builder_class
+    from vps_jax.pipeline.record_writer import RecordWriter
 
-    builder = builder_class(tfds_name(dataset), FORMAT_VERSION)
-    return builder.named(fingerprint, _root(data_dir), **contents)
-
-
-def _build(dataset: Dataset, data_dir: str, fingerprint: str, **contents: Any) -> None:
+    target = _folder(dataset, data_dir) / contents.fingerprint / FORMAT_VERSION
     if not _is_remote(data_dir):
-        _builder(dataset, data_dir, fingerprint, **contents).build()
-        return
+        if rebuild:
+            target.rmtree(missing_ok=True)
+        RecordWriter(dataset, *contents, data_root(data_dir)).write()
+        return Prepared(target, dataset.download)
     # ArrayRecord can read a bucket but not write one, and a bucket can't rename a folder at once.
     with tempfile.TemporaryDirectory() as staging:
-        builder = _builder(dataset, staging, fingerprint, **contents)
-        builder.build()
-        target = _folder(dataset, data_dir) / fingerprint / FORMAT_VERSION
+        writer = RecordWriter(dataset, *contents, staging)
+        writer.write()
         target.mkdir(parents=True, exist_ok=True)
-        files = sorted(builder.data_path.iterdir(), key=lambda file: file.name == _LAST_FILE)
+        (target / _LAST_FILE).unlink(missing_ok=True)
+        files = sorted(writer.data_path.iterdir(), key=lambda file: file.name == _LAST_FILE)
         for file in progress(files, "upload"):
             file.copy(target / file.name, overwrite=True)
+    return Prepared(target, dataset.download)
 
 
 def _frame_files(
@@ -137,11 +112,26 @@ def _frame_files(
                 yield split, f"{name}/{frame.name}", files
 
 
-def _fingerprint(splits: Mapping[str, list[FrameSequence]], *settings: Any) -> str:
-    digest = hashlib.sha256(repr((_READER_REVISION, *settings)).encode())
+def _survey(dataset: Dataset, source: Source, required: Collection[str] = ()) -> _Contents:
+    (splits, left_out), labels = check_source(dataset, source, required), dataset.labels(source)
+    scenes = None if dataset.download else source.scenes
+    digest = hashlib.sha256(repr((_READER_REVISION, labels, scenes)).encode())
     for split, name, files in _frame_files(splits):
         digest.update(repr((split, name, [(f.path, f.size, f.stamp) for f in files])).encode())
-    return digest.hexdigest()[:16]
+    return _Contents(labels, splits, left_out, digest.hexdigest()[:16])
+
+
+def _listing(source: Source) -> str:
+    return f"{_READER_REVISION} {source.files.digest()}"
+
+
+def _copy_if_untouched(
+    dataset: Dataset, source: Source, data_dir: str, origin: Origin | None
+) -> Prepared | None:
+    """Spares an untouched source the survey, which for Waymo is a pass over every file."""
+    if origin and origin.listing == _listing(source):
+        return _stored_copy(dataset, data_dir, origin.fingerprint)
+    return None
 
 
 def check_source(
@@ -191,38 +181,44 @@ def check_source(
 
 
 def prepare(
-    dataset: Dataset, source: Source, data_dir: str = "", required: Collection[str] = ()
+    dataset: Dataset,
+    source: Source,
+    data_dir: str = "",
+    required: Collection[str] = (),
+    rebuild: bool = False,
 ) -> Prepared:
-    """The copy of `source` as it is now, built first if there is none."""
-    pointer = _pointer(dataset, data_dir)
-    listing = f"{_READER_REVISION} {source.files.digest()}"
-    # Reading Waymo's index takes a pass over every file, so an untouched source is spared that.
-    last = json.loads(pointer.read_text()) if pointer.exists() else {}
-    if last.get("listing") == listing and _is_whole(dataset, data_dir, last["fingerprint"]):
-        copy = Prepared(dataset, _builder(dataset, data_dir, last["fingerprint"]))
-        if {*required} <= copy.metadata["index"].keys():
+    """The copy of `source` as it is now, built first if there is none or if `rebuild` is set."""
+    if not rebuild:
+        copy = _copy_if_untouched(dataset, source, data_dir, last_origin(dataset, data_dir))
+        if copy and {*required} <= copy.metadata["index"].keys():
             return copy
 
-    (splits, left_out), labels = check_source(dataset, source, required), dataset.labels(source)
-    fingerprint = _fingerprint(splits, labels, None if dataset.download else source.scenes)
-    index = {
-        split: [
-            (name, [(f.name, bool(f.label), f.withheld, bool(f.coverage)) for f in frames], *camera)
-            for name, frames, *camera in sequences
-        ]
-        for split, sequences in splits.items()
-    }
-    metadata = {"labels": dataclasses.asdict(labels), "index": index, "left_out": left_out}
-    if not _is_whole(dataset, data_dir, fingerprint):
-        _build(dataset, data_dir, fingerprint, splits=splits, labels=labels, metadata=metadata)
+    contents = _survey(dataset, source, required)
+    copy = None if rebuild else _stored_copy(dataset, data_dir, contents.fingerprint)
+    copy = copy or _build(dataset, data_dir, contents, rebuild)
     if dataset.download:
-        used = (file for _, _, files in _frame_files(splits) for file in files)
+        used = (file for _, _, files in _frame_files(contents.splits) for file in files)
         stamps = source.files.stamps_on_disk(used)
-        latest = {"fingerprint": fingerprint, "sources": source.paths, "files": stamps}
-        partial = pointer.with_suffix(f".{os.getpid()}.partial")
-        partial.write_text(json.dumps(latest | {"listing": listing}))
-        partial.replace(pointer)
-    return Prepared(dataset, _builder(dataset, data_dir, fingerprint))
+        origin = Origin(contents.fingerprint, source.paths, stamps, _listing(source))
+        file = _origin_file(dataset, data_dir)
+        partial = file.with_suffix(f".{os.getpid()}.partial")
+        partial.write_text(json.dumps(origin._asdict()))
+        partial.replace(file)
+    return copy
+
+
+def find_copy(
+    dataset: Dataset, source: Source, data_dir: str, origin: Origin | None
+) -> Prepared | None:
+    """The copy of `source` as it is now, if there is one. Nothing is built or written.
+
+    `origin` says when and how that source was prepared before, if it was.
+    """
+    if origin and _cleared_away(origin.files):
+        return _stored_copy(dataset, data_dir, origin.fingerprint)
+    return _copy_if_untouched(dataset, source, data_dir, origin) or _stored_copy(
+        dataset, data_dir, _survey(dataset, source).fingerprint
+    )
 
 
 class NoData(UserError):
@@ -233,10 +229,10 @@ def require_data(datasets: Iterable[Dataset], source: Source, data_dir: str) -> 
     """Says how to get each data set that has neither a source nor a prepared copy."""
     flag = f" --data_dir={data_dir}" if data_dir else ""
     advice = [
-        f"{dataset.name} isn't prepared in {_root(data_dir)}. {dataset.download} Then run:\n"
+        f"{dataset.name} isn't prepared in {data_root(data_dir)}. {dataset.download} Then run:\n"
         f"  python -m vps_jax.main prepare --dataset={dataset.name} --source=DOWNLOADS{flag}"
         for dataset in datasets
-        if dataset.download and not source.paths and not _pointer(dataset, data_dir).exists()
+        if dataset.download and not source.paths and not _origin_file(dataset, data_dir).exists()
     ]
     if advice:
         raise NoData("\n".join(advice))
@@ -266,17 +262,16 @@ def open_prepared(
 ) -> Prepared:
     """The copy of `source` or, without one, of whatever source was prepared last."""
     require_data([dataset], source, data_dir)
-    if dataset.download and not source.paths:
-        latest = json.loads(_pointer(dataset, data_dir).read_text())
-        origin = f"{dataset.name} from {', '.join(latest['sources'])}"
-        if _cleared_away(latest["files"]):
-            if not _is_whole(dataset, data_dir, latest["fingerprint"]):
-                raise UserError(f"the copy of {origin} is gone, and so are its files.")
-            print(f"Using {origin} as it was prepared, since files there are gone.")
-            return Prepared(dataset, _builder(dataset, data_dir, latest["fingerprint"]))
-        print(f"Using {origin}.")
-        source = Source()
-        source.paths = latest["sources"]
+    if dataset.download and not source.paths and (origin := last_origin(dataset, data_dir)):
+        subject = f"{dataset.name} from {', '.join(origin.sources)}"
+        if _cleared_away(origin.files):
+            copy = _stored_copy(dataset, data_dir, origin.fingerprint)
+            if not copy:
+                raise UserError(f"the copy of {subject} is gone, and so are its files.")
+            print(f"Using {subject} as it was prepared, since files there are gone.")
+            return copy
+        print(f"Using {subject}.")
+        source = origin.source()
     return prepare(dataset, source, data_dir, required)
 
 
