@@ -9,15 +9,14 @@ import numpy as np
 import pytest
 
 import vps_jax
-from tests.evaluation.test_score import npy, write_truth_as_submission
+from tests.evaluation.test_score import npy, truth_of, write_truth_as_submission
 from tests.io.test_video import write_video
 from tests.support import fixtures, waymo_fixtures
 from tests.support.helpers import snapshot, write_tree, write_zip
 from vps_jax import UserError
 from vps_jax.datasets import get_dataset
-from vps_jax.datasets.base import Source
-from vps_jax.datasets.predictions import read_predictions
-from vps_jax.datasets.submissions import SUBMISSIONS
+from vps_jax.datasets.base import Source, read_predictions, submission_writer
+from vps_jax.formats.result_folder import ResultWriter
 from vps_jax.io import files
 from vps_jax.weights import deeplab2
 from vps_jax.weights.model_files import load_model
@@ -135,11 +134,23 @@ def fuzz_predictions(name, truth, folder, spec=""):
     fuzz(folder, lambda: [digest(*read()) for read in frames().values()])
 
 
-@pytest.mark.parametrize("name", ["cityscapes_vps", "vipseg", "cityscapes", "kitti_step"])
+@pytest.mark.parametrize(
+    "name", ["cityscapes_vps", "cityscapes_dvps", "vipseg", "cityscapes", "kitti_step"]
+)
 def test_predictions(name, tmp_path):
     truth, ours = write_truth_as_submission(name, tmp_path)
     (ours / "submission.zip").unlink(missing_ok=True)
     fuzz_predictions(name, truth, ours, "coco:label_ids" if name == "cityscapes" else "")
+
+
+@pytest.mark.parametrize("label_format", ["coco", "step"])
+def test_a_folder_from_predict(label_format, tmp_path):
+    frames, labels = truth_of("kitti_step", tmp_path / "truth")
+    writer = ResultWriter(tmp_path / "ours", labels, label_format)
+    for _, _, label in frames:
+        writer.write(label)
+    writer.close()
+    fuzz_predictions("kitti_step", tmp_path / "truth", tmp_path / "ours")
 
 
 def test_predictions_as_arrays(tmp_path):
@@ -150,10 +161,9 @@ def test_predictions_as_arrays(tmp_path):
 
 def test_a_waymo_submission(tmp_path):
     waymo_fixtures.write_v1(tmp_path / "truth/validation", "1_2", waymo_fixtures.segment(0))
-    labels, sequences = get_dataset("waymo").open(Source(f"{tmp_path}/truth"), "val")
-    submission = SUBMISSIONS["waymo"](tmp_path / "ours", labels, "val")
-    submission.begin(sequences, None)
-    for sequence in sequences:
+    split = get_dataset("waymo").open(Source(f"{tmp_path}/truth"), "val")
+    submission = submission_writer(tmp_path / "ours", get_dataset("waymo"), split, "val")
+    for sequence in split.sequences:
         for frame in sequence.frames:
             submission.write(sequence.name, frame.name, frame.label())
     submission.finish()

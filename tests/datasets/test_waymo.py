@@ -14,8 +14,7 @@ from vps_jax import UserError
 from vps_jax.cameras.calibration import coverage
 from vps_jax.cameras.stitching import Stitcher
 from vps_jax.datasets import get_dataset
-from vps_jax.datasets.base import Source, by_scene, rig_of
-from vps_jax.datasets.waymo.submission import WaymoSubmission
+from vps_jax.datasets.base import Source, Split, by_scene, rig_of, submission_writer
 from vps_jax.metrics import Scorer
 from vps_jax.pipeline.prepared import prepare
 
@@ -139,8 +138,9 @@ def test_from_downloads_to_a_submission(cli, tmp_path):
 def test_an_incomplete_submission_is_not_written(tmp_path):
     write_v1(tmp_path / "validation", "10_1", segment(0))
     cameras = read(tmp_path)
-    submission = WaymoSubmission(tmp_path / "out", WAYMO.labels(None), "val")
-    submission.begin(cameras, None)
+    submission = submission_writer(
+        tmp_path / "out", WAYMO, Split(WAYMO.labels(None), cameras), "val"
+    )
     submission.write(cameras[0].name, cameras[0].frames[0].name, cameras[0].frames[0].label())
     with pytest.raises(UserError, match="no prediction for 10_1-FRONT/"):
         submission.finish()
@@ -198,12 +198,12 @@ def test_the_real_frame(real_frame):
 def test_the_official_schema_parses_our_submission(real_frame, checkout, tmp_path):
     from google.protobuf import descriptor_pb2, message_factory
 
-    from vps_jax.datasets.waymo.labels import decode_label
-    from vps_jax.datasets.waymo.messages import MESSAGES
+    from vps_jax.formats.waymo.labels import decode_label
+    from vps_jax.formats.waymo.messages import MESSAGES
 
     (tmp_path / "me.json").write_text('{"account_name": "a@b.c", "authors": ["A", "B"]}')
-    submission = WaymoSubmission(tmp_path / "out", WAYMO.labels(None), "val")
-    submission.begin(real_frame, str(tmp_path / "me.json"))
+    split = Split(WAYMO.labels(None), real_frame)
+    submission = submission_writer(tmp_path / "out", WAYMO, split, "val", f"{tmp_path}/me.json")
     for camera in real_frame:
         submission.write(camera.name, camera.frames[0].name, camera.frames[0].label())
     submission.finish()
@@ -231,4 +231,5 @@ def test_the_official_schema_parses_our_submission(real_frame, checkout, tmp_pat
         assert entry.context_name == "1024360143612057520_3580_000_3600_000"
         assert entry.frame_timestamp_micros == 1553735853462203
         label = MESSAGES["Label"].FromString(entry.camera_segmentation_label.SerializeToString())
-        assert same_maps(decode_label(label, is_truth=False), camera.frames[0].label())
+        decoded = decode_label(label, split.labels, is_truth=False)
+        assert same_maps(decoded, camera.frames[0].label())

@@ -9,7 +9,7 @@ from tests.support.helpers import png, step_pixels, write_tree
 from vps_jax import VOID, Panoptic
 from vps_jax.datasets import get_dataset
 from vps_jax.datasets.base import Source
-from vps_jax.datasets.submissions import SUBMISSIONS
+from vps_jax.formats import FORMATS, Destination
 
 
 @pytest.fixture
@@ -33,7 +33,9 @@ def truth_of(name, root):
 
 def write_truth_as_submission(name, tmp_path):
     frames, labels = truth_of(name, tmp_path / "truth")
-    submission = SUBMISSIONS[get_dataset(name).submission](tmp_path / "ours", labels, "val")
+    submission = FORMATS[get_dataset(name).submission].writer(
+        Destination(tmp_path / "ours", labels, "val")
+    )
     for frame in frames:
         submission.write(*frame)
     submission.finish()
@@ -171,7 +173,7 @@ def test_json_replaces_only_earlier_scores(tmp_path, score):
 
 def test_a_vpsnet_submission_of_few_classes_is_read_as_train_ids(tmp_path, score):
     frames, labels = truth_of("cityscapes_vps", tmp_path / "truth")
-    submission = SUBMISSIONS["vpsnet"](tmp_path / "ours", labels, "val")
+    submission = FORMATS["vpsnet"].writer(Destination(tmp_path / "ours", labels, "val"))
     for sequence, frame, label in frames:  # 8 is vegetation, and as a label id sidewalk.
         submission.write(sequence, frame, Panoptic.from_maps(0 * label.slots + 8, 0 * label.slots))
     submission.finish()

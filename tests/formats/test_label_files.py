@@ -6,7 +6,7 @@ from PIL import Image
 from tests.support.helpers import LABELS, png, row, same_maps, step_pixels
 from vps_jax import Panoptic, UserError
 from vps_jax.datasets.label_spaces import KITTI_STEP
-from vps_jax.formats import label_files
+from vps_jax.formats import segment_ids, step
 from vps_jax.io.images import decode_image, decode_values
 
 TRAIN_IDS = {index: index for index in range(len(LABELS))}
@@ -15,29 +15,29 @@ TRAIN_IDS = {index: index for index in range(len(LABELS))}
 @pytest.mark.parametrize("track_id", [256, 1000, 70_000])
 def test_large_ids_round_trip_or_are_refused(track_id):
     frame = row(f"R v c{track_id} p1")
-    segments = label_files.describe_segments(frame, range(len(LABELS)))
-    read = label_files.decode_rgb_ids(label_files.encode_rgb_ids(frame), segments, TRAIN_IDS)
+    segments = segment_ids.describe_segments(frame, range(len(LABELS)))
+    read = segment_ids.decode_rgb_ids(segment_ids.encode_rgb_ids(frame), segments, TRAIN_IDS)
     track_of = {segment["id"]: segment["track_id"] for segment in segments}
     assert read.semantic.tolist() == frame.semantic.tolist()
     assert [track_of.get(i, 0) for i in read.instance[0]] == [0, 0, track_id, 1]
     if track_id > 65535:
         with pytest.raises(UserError, match="65535"):
-            label_files.encode_step(frame)
+            step.encode_step(frame)
     else:
-        assert same_maps(label_files.decode_step(label_files.encode_step(frame), LABELS), frame)
+        assert same_maps(step.decode_step(step.encode_step(frame), LABELS), frame)
 
 
 def test_ids_that_coco_cannot_hold_are_refused():
     with pytest.raises(UserError, match="limit"):
-        label_files.encode_rgb_ids(row("c20000000"))
+        segment_ids.encode_rgb_ids(row("c20000000"))
     with pytest.raises(UserError, match="two classes"):
-        label_files.encode_rgb_ids(row("c1 p1"))
+        segment_ids.encode_rgb_ids(row("c1 p1"))
 
 
 def test_boxes_and_areas():
     ids = np.random.default_rng(0).integers(1, 30, (9, 7))
     frame = Panoptic.from_maps(np.full_like(ids, 3), ids)
-    for segment in label_files.describe_segments(frame, range(5)):
+    for segment in segment_ids.describe_segments(frame, range(5)):
         y, x = np.nonzero(ids == segment["track_id"])
         assert segment["bbox"] == [x.min(), y.min(), np.ptp(x) + 1, np.ptp(y) + 1]
         assert segment["area"] == len(x)
@@ -60,7 +60,7 @@ def _sixteen_bit(pixels, factor):
 def test_step_labels_however_they_are_saved(save):
     sky, bicycle, car = 10, 18, 13
     pixels = step_pixels(np.array([[sky, sky, bicycle, car, 255]]), np.array([[0, 3, 2, 300, 0]]))
-    frame = label_files.decode_step(save(pixels), KITTI_STEP)
+    frame = step.decode_step(save(pixels), KITTI_STEP)
     assert frame.semantic.tolist() == [[sky, sky, bicycle, car, 255]]
     assert frame.instance.tolist() == [[0, 0, 0, 300, 0]] and frame.slots[0, 0] == frame.slots[0, 1]
 
@@ -96,12 +96,12 @@ def test_a_16_bit_grey_frame_is_scaled():
 )
 def test_bad_label_files(content, message):
     with pytest.raises(UserError, match=message):
-        label_files.decode_step(content, LABELS)
+        step.decode_step(content, LABELS)
 
 
 def test_png_and_json_must_agree():
-    content = label_files.encode_rgb_ids(row("R S"))
+    content = segment_ids.encode_rgb_ids(row("R S"))
     listed = [{"id": number, "category_id": number - 1} for number in (1, 2, 3)]
     for segments, message in (listed[:1], "not in the JSON"), (listed, "not in the PNG"):
         with pytest.raises(UserError, match=message):
-            label_files.decode_rgb_ids(content, segments, TRAIN_IDS)
+            segment_ids.decode_rgb_ids(content, segments, TRAIN_IDS)

@@ -29,7 +29,7 @@ def run(args: flags.FlagValues, *operands: str) -> None:
     formats = {name: spec for name, _, spec in (word.rpartition("=") for word in args.format)}
     if unknown := formats.keys() - {"", *paths}:
         raise UserError(f"--format names {unknown.pop()}, which isn't one of the runs.")
-    from vps_jax.datasets.predictions import read_predictions
+    from vps_jax.datasets.base import read_predictions
     from vps_jax.evaluation.compare import score_runs
     from vps_jax.evaluation.compare_report import write_comparison
 

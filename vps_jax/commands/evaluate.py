@@ -34,8 +34,7 @@ def run(args: flags.FlagValues) -> None:
     import jax
 
     from vps_jax.datasets import get_dataset
-    from vps_jax.datasets.base import Source
-    from vps_jax.datasets.submissions import SUBMISSIONS
+    from vps_jax.datasets.base import Source, submission_writer
     from vps_jax.evaluation import evaluate as evaluation
     from vps_jax.inference.predictor import load
     from vps_jax.pipeline import prepared
@@ -59,9 +58,7 @@ def run(args: flags.FlagValues) -> None:
             f"the {args.split} split of {dataset.name} has no labels to score against. "
             "For a test split, --output alone writes the submission."
         )
-    submission = output and SUBMISSIONS[dataset.submission](output, split.labels, args.split)
-    if submission:
-        submission.begin(split.sequences, args.details)
+    submission = output and submission_writer(output, dataset, split, args.split, args.details)
     write = submission.write if submission else None
     scores = evaluation.evaluate(
         predictor, dataset, split, on_prediction=write, stitching=args.stitching

@@ -6,7 +6,7 @@ from absl import flags
 
 from vps_jax.commands import shared_flags
 from vps_jax.errors import UserError
-from vps_jax.io.files import check_unused, split_paths
+from vps_jax.io.files import check_unused, is_stray, split_paths
 
 REQUIRED = ("model", "input", "output")
 
@@ -22,15 +22,20 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "rig", None, "The cameras' calibration file; see docs/cameras.md.", flag_values=values
     )
-    flags.DEFINE_enum(
-        "format", "coco", ["coco", "step"], "The format of the label maps.", flag_values=values
+    flags.DEFINE_string(
+        "format",
+        "coco",
+        "The format of the label maps, such as coco or step; see docs/predict.md.",
+        flag_values=values,
     )
 
 
 def run(args: flags.FlagValues) -> None:
     from vps_jax.cameras.rig_files import read_rig
+    from vps_jax.formats import get_format
     from vps_jax.io.video import read_video
 
+    get_format(args.format)  # A mistyped name is refused before the model loads.
     output, rig = check_unused(args.output), args.rig and read_rig(args.rig)
     videos = [read_video(path) for text in args.input for path in split_paths(text)]
     if not videos or (rig and len(rig) != len(videos)):
@@ -45,5 +50,6 @@ def run(args: flags.FlagValues) -> None:
         print(f"The model was trained on frames {step} apart, and gets every frame here.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the files are closed.
     count = predict_videos(predictor, videos, output, args.format, rig, args.stitching)
-    labels = "a folder for each camera" if videos[1:] else "panoptic/, panoptic.json, tracks.csv"
-    print(f"Wrote {count} frames to {output}: {labels}, overlay.mp4")
+    entries = sorted(entry for entry in output.iterdir() if not is_stray(entry.name))
+    names = ", ".join(entry.name + ("/" if entry.is_dir() else "") for entry in entries)
+    print(f"Wrote {count} frames to {output}: {names}")

@@ -24,13 +24,12 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(args: flags.FlagValues) -> None:
     output = check_unused(args.output)
     from vps_jax.datasets import get_dataset
-    from vps_jax.datasets.base import Source, Split
-    from vps_jax.datasets.predictions import read_predictions
+    from vps_jax.datasets.base import Source, Split, read_predictions
     from vps_jax.inference.track_files import track_files
 
     dataset = get_dataset(args.dataset)
     labels = dataset.labels(Source(args.source))
     predictions = read_predictions(args.predictions, dataset, Split(labels, []), args.format)
     options = (args.tracker or "memory", args.input, args.rate)
-    track_files(predictions, dataset, labels, args.predictions, output, *options)
-    print(f"Wrote {len(predictions.frames)} frames to {output}, as {predictions.format}.")
+    track_files(predictions, dataset, labels, output, *options)
+    print(f"Wrote {len(predictions.frames)} frames to {output}, as {predictions.format_spec}.")

@@ -13,7 +13,9 @@ import numpy as np
 from vps_jax.cameras.calibration import Calibration
 from vps_jax.config.run_settings import SceneSettings
 from vps_jax.errors import UserError, name_some
-from vps_jax.io.files import File, FileTree, split_paths, write_atomically
+from vps_jax.formats import Destination, Masks, MaskSource, Writer, get_format
+from vps_jax.formats.reading import read_masks
+from vps_jax.io.files import File, FileTree, split_paths
 from vps_jax.io.images import decode_image
 from vps_jax.metrics.scorer import ScoringProtocol
 from vps_jax.structures import DEFAULT_RATE, LabelSpace, Panoptic
@@ -114,7 +116,7 @@ class Dataset(NamedTuple):
     read: Callable[[Source, str], list[FrameSequence]]  # Empty for a split that the source lacks.
     protocol: ScoringProtocol
     download: str  # What to fetch, as a sentence. Empty for generated data.
-    submission: str = "step"  # The format of its prediction files.
+    submission: str = "step"  # The format of its prediction files, by its name in FORMATS.
     spacing: int = 1  # Video frames from one of its frames to the next.
     rate: float = DEFAULT_RATE  # Its frames a second.
     clip_in_name: bool = False  # Whether a frame's name begins with its sequence's, and _.
@@ -147,24 +149,39 @@ class Dataset(NamedTuple):
             raise UserError(f"{self.name} has no image for {name_some(missing, 3)}. {advice}")
 
 
-class Submission:
-    """Writes predictions as a benchmark's scorer or server takes them."""
+def read_predictions(path: str, dataset: Dataset, split: Split, format_spec: str = "") -> Masks:
+    """Anyone's predictions, paired one to one with the split's labelled frames.
 
-    def __init__(self, folder: pathlib.Path, labels: LabelSpace, split: str) -> None:
-        self.folder, self.labels, self.split = folder, labels, split
+    `format_spec` is FORMAT[:train_ids|:label_ids], and what it leaves out is recognised. For a
+    split without sequences, the files say which frames there are.
+    """
+    format_name, _, numbering = format_spec.partition(":")
+    scenes: dict[str, dict[str, list[str]]] = {}
+    for sequence in split.sequences:
+        cameras = scenes.setdefault(sequence.scene or sequence.name, {})
+        cameras[sequence.name] = [frame.name for frame in sequence.frames]
+    source = MaskSource(
+        FileTree([path]),
+        split.labels,
+        wanted=[(s.name, frame.name) for s in split.sequences for frame in s.frames if frame.label],
+        scenes=scenes,
+        benchmark_format=dataset.submission,
+        clip_in_name=dataset.clip_in_name,
+        train_ids=dataset.train_ids,
+        format=format_name,
+        numbering=numbering,
+    )
+    return read_masks(source)
 
-    def begin(self, sequences: list[FrameSequence], details: str | None) -> None:
-        """Learns which frames will come. `details` is a JSON file that describes the entry."""
-        if details:
-            raise UserError("--details is for Waymo's submissions, and this isn't one.")
 
-    def write(self, sequence: str, frame: str, panoptic: Panoptic) -> None:
-        raise NotImplementedError
-
-    def finish(self) -> None:
-        """Writes what lists the frames. It comes last, so a broken-off run has none."""
-
-    def _save(self, name: str, content: bytes) -> None:
-        if ".." in name.split("/"):
-            raise UserError(f"{name} would lie outside {self.folder}.")
-        write_atomically(self.folder / name, content)
+def submission_writer(
+    folder: pathlib.Path,
+    dataset: Dataset,
+    split: Split,
+    split_name: str,
+    details: str | None = None,
+) -> Writer:
+    """Writes predictions for the split as the benchmark's scorer or server takes them."""
+    frames = [(s.name, frame.name) for s in split.sequences for frame in s.frames if frame.scored]
+    destination = Destination(folder, split.labels, split_name, frames, details)
+    return get_format(dataset.submission).writer(destination)

@@ -2,27 +2,15 @@
 
 import collections
 
-import numpy as np
-
 from vps_jax.datasets import citations
 from vps_jax.datasets.base import Dataset, Frame, FrameSequence, Source, labelled_frame
 from vps_jax.datasets.cityscapes import LABELS, NAME
 from vps_jax.errors import UserError, name_some
-from vps_jax.formats.label_files import checked
-from vps_jax.io.images import decode_values
+from vps_jax.formats.dvps import TRUE_VOID, decode_instance_train_ids
 from vps_jax.metrics.scorer import ScoringProtocol
-from vps_jax.structures import VOID, Panoptic
+from vps_jax.structures import VOID
 
-_IGNORE = 32
 _FRAMES = 6
-
-
-def _decode(content: bytes) -> Panoptic:
-    """A value is 1000 × class + object number, and object 0 is real."""
-    return Panoptic.from_codes(
-        decode_values(content),
-        lambda v: checked(np.where(v // 1000 == _IGNORE, VOID, v // 1000), v, LABELS),
-    )
 
 
 def _read(source: Source, split: str) -> list[FrameSequence]:
@@ -33,7 +21,9 @@ def _read(source: Source, split: str) -> list[FrameSequence]:
         raise UserError(f"Cityscapes-DVPS has no {split} label for {name_some(missing, 3)}.")
     clips: dict[str, list[Frame]] = collections.defaultdict(list)
     for name in sorted({*images, *maps}):
-        frame = labelled_frame(name, images.get(name), maps.get(name), _decode)
+        frame = labelled_frame(
+            name, images.get(name), maps.get(name), decode_instance_train_ids, LABELS
+        )
         clips[name.partition("_")[0]].append(frame)
     for clip, frames in clips.items():
         if len(frames) != _FRAMES:
@@ -52,7 +42,11 @@ CITYSCAPES_DVPS = Dataset(
     rate=17 / 5,
     clip_in_name=True,
     stills="cityscapes",
-    train_ids={**{index: index for index in range(len(LABELS))}, len(LABELS): VOID, _IGNORE: VOID},
+    train_ids={
+        **{index: index for index in range(len(LABELS))},
+        len(LABELS): VOID,
+        TRUE_VOID: VOID,
+    },
     description="Cityscapes-DVPS: the six labelled frames of each Cityscapes-VPS clip, as "
     "ViP-DeepLab's authors published them. Their depth maps are left out.",
     citation=citations.VIP_DEEPLAB + citations.CITYSCAPES_VPS + citations.CITYSCAPES,

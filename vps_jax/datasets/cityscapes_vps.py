@@ -10,18 +10,16 @@ import functools
 import re
 from collections.abc import Callable
 
-import numpy as np
-
 from vps_jax.datasets import citations, cityscapes
 from vps_jax.datasets.base import Dataset, Frame, FrameSequence, Source
 from vps_jax.datasets.cityscapes import LABELS, NAME
 from vps_jax.errors import UserError, name_some
-from vps_jax.formats.label_files import checked, decode_true_rgb_ids
+from vps_jax.formats.segment_ids import decode_true_rgb_ids
+from vps_jax.formats.vpsnet import decode_cls_and_inst, decode_panoptic_inst
 from vps_jax.io.files import File
-from vps_jax.io.images import decode_colors, decode_values
 from vps_jax.io.json_files import json_fields
 from vps_jax.metrics.scorer import ScoringProtocol
-from vps_jax.structures import VOID, Panoptic, find_runs
+from vps_jax.structures import Panoptic
 
 Label = tuple[Callable[[], Panoptic], tuple[File, ...]]  # How to read it, and from which files.
 
@@ -29,38 +27,6 @@ _ID = rf"\d{{4}}_\d{{4}}_{NAME}"  # Clip, index, and the Cityscapes name.
 _PREFIX = len("0000_0000_")
 _CLIP_LENGTH = 30
 _LABELLED = range(4, _CLIP_LENGTH, 5)
-_CLASS_OF_COLOR = {r + (g << 8) + (b << 16): i for i, (r, g, b) in enumerate(LABELS.colors)}
-
-
-def decode_download(colors_file: File, instances_file: File) -> Panoptic:
-    """As the authors do: classes by colour, and each instance's class by its commonest colour."""
-    colors, instances = colors_file.decode(decode_colors), instances_file.decode(decode_values)
-    if colors.shape != instances.shape:
-        raise UserError(f"{colors_file.path} and {instances_file.path} differ in size.")
-    codes = instances.astype(np.int64) << 24 | colors
-    starts, lengths = find_runs(codes)
-    areas = np.bincount(np.unique(codes.ravel()[starts], return_inverse=True)[1], lengths)
-
-    def decode(distinct: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        values = distinct >> 24
-        painted = np.array(
-            [_CLASS_OF_COLOR.get(code & 0xFFFFFF, VOID) for code in distinct.tolist()]
-        )
-        classes, ids = np.where(LABELS.thing_table[painted], VOID, painted), np.zeros_like(values)
-        for value in np.unique(values[values >= 1000]):
-            mask = values == value
-            winner = painted[mask][areas[mask].argmax()]  # A tie goes to the lowest colour.
-            if LABELS.thing_table[winner]:
-                classes[mask], ids[mask] = winner, winner * 1000 + value % 1000
-        return classes, ids
-
-    return Panoptic.from_codes(codes, decode)
-
-
-def _decode_panoptic_inst(content: bytes) -> Panoptic:
-    return Panoptic.from_codes(
-        decode_values(content), lambda v: checked(np.where(v < 1000, v, v // 1000), v, LABELS)
-    )
 
 
 def _each[T](ids: list[str], table: dict[str, T], what: str) -> list[T]:
@@ -84,12 +50,15 @@ def _labels(source: Source, split: str, ids: list[str]) -> dict[str, Label]:
             hint = f"{name}/ file (a clip's fourth comes from gtFine_trainvaltest.zip)"
             pairs.append(_each(ids, files, hint))
         return {
-            i: (functools.partial(decode_download, *pair), pair)
-            for i, pair in zip(ids, zip(*pairs))
+            i: (
+                functools.partial(decode_cls_and_inst, colors_file, instances_file, LABELS),
+                (colors_file, instances_file),
+            )
+            for i, colors_file, instances_file in zip(ids, *pairs)
         }
     if maps := folder("panoptic_inst"):
         return {
-            i: (functools.partial(file.decode, _decode_panoptic_inst), (file,))
+            i: (functools.partial(file.decode, decode_panoptic_inst, LABELS), (file,))
             for i, file in zip(ids, _each(ids, maps, "panoptic_inst/ file"))
         }
     listing = source.files.one(rf"panoptic_gt_{split}_city_vps\.json")

@@ -6,7 +6,7 @@ from vps_jax.datasets import citations
 from vps_jax.datasets.base import Dataset, Frame, FrameSequence, Source, labelled_frame
 from vps_jax.errors import UserError, name_some
 from vps_jax.formats.categories import read_categories
-from vps_jax.formats.label_files import decode_true_rgb_ids
+from vps_jax.formats.segment_ids import decode_true_rgb_ids
 from vps_jax.io.json_files import json_fields
 from vps_jax.metrics.scorer import ScoringProtocol
 from vps_jax.structures import VOID, LabelSpace

@@ -3,17 +3,15 @@
 import posixpath
 import re
 
-import numpy as np
-
 from vps_jax.datasets.base import Dataset, FrameSequence, Source
 from vps_jax.datasets.step import pair_frames
 from vps_jax.errors import UserError
 from vps_jax.formats.categories import read_categories
-from vps_jax.formats.label_files import checked, unpack_step
+from vps_jax.formats.step import decode_step_or_grey
 from vps_jax.io.files import File, search_path
-from vps_jax.io.images import IMAGE_SUFFIX, decode_colors, has_palette
+from vps_jax.io.images import IMAGE_SUFFIX
 from vps_jax.metrics.scorer import ScoringProtocol
-from vps_jax.structures import LabelSpace, Panoptic
+from vps_jax.structures import LabelSpace
 
 _LAYOUT = (
     "It needs classes.json beside images/SPLIT/VIDEO/FRAME.jpg and "
@@ -30,22 +28,6 @@ def _class_list(source: Source) -> File:
 
 def _labels(source: Source) -> LabelSpace:
     return read_categories(_class_list(source))
-
-
-def _decode(content: bytes, labels: LabelSpace) -> Panoptic:
-    """STEP's encoding or, if every pixel is grey, classes without objects."""
-
-    def decode(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        classes, ids = unpack_step(codes)
-        grey = (codes == classes * 0x010101).all()
-        if not grey and has_palette(content) and (ids * ~labels.thing_table[classes]).any():
-            raise UserError(
-                "this palette's colours aren't classes and track ids. If its indices are the "
-                "classes, save them as a grey PNG."
-            )
-        return checked(classes, ids * ~grey, labels)
-
-    return Panoptic.from_codes(decode_colors(content, allow_grey=True), decode)
 
 
 def _read(source: Source, split: str) -> list[FrameSequence]:
@@ -66,7 +48,7 @@ def _read(source: Source, split: str) -> list[FrameSequence]:
         }
 
     images, maps = find("images", IMAGE_SUFFIX), find("panoptic_maps", r"\.png")
-    return pair_frames(images, maps, split, _decode, _labels(source))
+    return pair_frames(images, maps, split, decode_step_or_grey, _labels(source))
 
 
 CUSTOM = Dataset(

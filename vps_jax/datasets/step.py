@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from vps_jax.datasets import citations, label_spaces
 from vps_jax.datasets.base import Dataset, Frame, FrameSequence, Source, labelled_frame
 from vps_jax.errors import UserError
-from vps_jax.formats.label_files import decode_step
+from vps_jax.formats.step import decode_step
 from vps_jax.io.files import File, natural_key
 from vps_jax.io.images import IMAGE_SUFFIX
 from vps_jax.metrics.scorer import ScoringProtocol

@@ -11,12 +11,13 @@ from vps_jax.datasets.base import Dataset, Frame, FrameSequence, Source, labelle
 from vps_jax.datasets.step import pair_frames
 from vps_jax.errors import UserError, name_some
 from vps_jax.formats.categories import read_categories
-from vps_jax.formats.label_files import checked, decode_true_rgb_ids
+from vps_jax.formats.segment_ids import decode_true_rgb_ids
+from vps_jax.formats.vipseg import from_panomask
 from vps_jax.io.files import File
 from vps_jax.io.images import decode_image, decode_values
 from vps_jax.io.json_files import json_fields
 from vps_jax.metrics.scorer import ScoringProtocol
-from vps_jax.structures import VOID, LabelSpace, Panoptic
+from vps_jax.structures import LabelSpace, Panoptic
 
 _HEIGHT = 720
 _FRAME = r"([^/]+)/(\d+)"
@@ -43,15 +44,9 @@ def _image_at_720(file: File) -> File:
     return dataclasses.replace(file, read=read)
 
 
-def _decode(content: bytes, labels: LabelSpace) -> Panoptic:
-    """0 is void. A value under 125 is class + 1; any other is 100 × (class + 1) + object number."""
-
-    def decode(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        classes = np.where(values < 125, values, values // 100) - 1
-        return checked(np.where(values == 0, VOID, classes), values, labels)
-
-    values = decode_values(content).astype(np.int32)
-    return Panoptic.from_codes(np.asarray(_resized(values, Image.Resampling.NEAREST)), decode)
+def _label_at_720(content: bytes, labels: LabelSpace) -> Panoptic:
+    panomask = decode_values(content).astype(np.int32)
+    return from_panomask(np.asarray(_resized(panomask, Image.Resampling.NEAREST)), labels)
 
 
 def _labels(source: Source) -> LabelSpace:
@@ -100,7 +95,7 @@ def _read(source: Source, split: str) -> list[FrameSequence]:
         missing += sorted("/".join(key) for key in images.keys() - maps.keys())
     if missing and (images or maps):
         raise UserError(f"{names.path} lists videos that lack files: {name_some(missing, 3)}.")
-    return pair_frames(images, maps, split, _decode, _labels(source))
+    return pair_frames(images, maps, split, _label_at_720, _labels(source))
 
 
 VIPSEG = Dataset(

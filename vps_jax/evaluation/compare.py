@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vps_jax.datasets.base import Dataset, Split
-from vps_jax.datasets.predictions import Predictions
 from vps_jax.display.tables import TITLES, Table, percent
 from vps_jax.evaluation.score import count_frames
+from vps_jax.formats import Masks
 from vps_jax.metrics import Scorer
 
 RESAMPLES = 1000
@@ -18,13 +18,13 @@ _HEADLINE = ("vpq", "vpq_things", "vpq_stuff", "pq", "stq", "aq", "wstq", "waq",
 
 
 class Run(NamedTuple):
-    predictions: Predictions
+    predictions: Masks
     scores: dict[str, Any]
     clips: dict[str, dict[str, Any]]  # The scores of each clip alone, without `per_class`.
     resampled: dict[str, np.ndarray]  # [RESAMPLES] for each headline score. NaN is none.
 
 
-def score_runs(dataset: Dataset, split: Split, runs: Mapping[str, Predictions]) -> dict[str, Run]:
+def score_runs(dataset: Dataset, split: Split, runs: Mapping[str, Masks]) -> dict[str, Run]:
     new = {
         name: functools.partial(Scorer, split.labels, dataset.protocol, run.ids_span_classes)
         for name, run in runs.items()
@@ -38,10 +38,10 @@ def score_runs(dataset: Dataset, split: Split, runs: Mapping[str, Predictions]) 
     return {name: _summed(runs[name], clips[name], new[name]()) for name in runs}
 
 
-def _summed(predictions: Predictions, clips: Mapping[str, Scorer], empty: Scorer) -> Run:
+def _summed(predictions: Masks, clips: Mapping[str, Scorer], empty: Scorer) -> Run:
     """Every run of a split draws the same clips for each resample, so their differences pair."""
     whole = functools.reduce(Scorer.merge, clips.values(), empty)
-    scores = {"format": predictions.format, **whole.result()}
+    scores = {"format": predictions.format_spec, **whole.result()}
 
     totals = [scorer.totals() for scorer in clips.values()]
     count = len(totals)

@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from vps_jax.datasets.base import Dataset, Frame, FrameSequence, Split
-from vps_jax.datasets.predictions import Predictions, read_predictions
+from vps_jax.datasets.base import Dataset, Frame, FrameSequence, Split, read_predictions
 from vps_jax.errors import about
+from vps_jax.formats import Masks
 from vps_jax.metrics import Scorer
 from vps_jax.metrics.base import Overlaps, count_overlaps
 from vps_jax.runtime.progress import progress
@@ -14,7 +14,7 @@ from vps_jax.runtime.threads import thread_map
 
 
 def count_frames(
-    dataset: Dataset, split: Split, runs: Mapping[str, Predictions]
+    dataset: Dataset, split: Split, runs: Mapping[str, Masks]
 ) -> Iterator[tuple[FrameSequence, list[Overlaps]]]:
     """Each labelled frame in order, against every run. They are decoded on every core."""
 
@@ -40,4 +40,4 @@ def score(dataset: Dataset, split: Split, path: str, format_spec: str = "") -> d
     scorer = Scorer(split.labels, dataset.protocol, predictions.ids_span_classes)
     for sequence, (overlaps,) in count_frames(dataset, split, {"": predictions}):
         scorer.add(overlaps, sequence.name, sequence.scene)
-    return {"format": predictions.format, **scorer.result()}
+    return {"format": predictions.format_spec, **scorer.result()}

@@ -1,1 +1,41 @@
-"""Label and result formats: how each is recognised, read and written."""
+"""Label and result formats by name: how each is recognised, read and written.
+
+`base` has the interface, and `reading.read_masks` opens a folder in any format. A format's module
+also decodes the ground truth of the benchmarks that use it.
+"""
+
+from vps_jax.errors import choose
+from vps_jax.formats import cityscapes, coco, deeplab2, dvps, step, vipseg, vpsnet, waymo
+from vps_jax.formats.base import Destination, Format, Masks, MaskSource, Writer
+from vps_jax.formats.frame_files import file_per_frame
+from vps_jax.registry import Registry, instance_of
+
+__all__ = [
+    "FORMATS",
+    "Destination",
+    "Format",
+    "MaskSource",
+    "Masks",
+    "Writer",
+    "file_per_frame",
+    "get_format",
+]
+
+# Files of an unnamed format go to the first format that recognises them, so the order matters.
+_BUILT_IN = {
+    "waymo": waymo.WAYMO,
+    "vipseg": vipseg.VIPSEG,
+    "coco": coco.COCO,
+    "cityscapes": cityscapes.CITYSCAPES,
+    "vpsnet": vpsnet.VPSNET,
+    "two_channel_numpy_array": deeplab2.TWO_CHANNEL_NUMPY_ARRAY,
+    "two_channel_png": deeplab2.TWO_CHANNEL_PNG,
+    "three_channel_png": step.STEP,
+    "dvps": dvps.DVPS,
+    "step": step.STEP,
+}
+FORMATS = Registry("formats", _BUILT_IN, instance_of(Format))
+
+
+def get_format(name: str) -> Format:
+    return choose("format", name, FORMATS)

@@ -34,6 +34,16 @@ def read_categories(file: File, ids_are_positions: bool = True) -> LabelSpace:
         )
 
 
+def coco_categories(labels: LabelSpace) -> list[dict[str, Any]]:
+    """The classes as COCO lists them, with their positions as ids."""
+    return [
+        {"id": index, "name": name, "isthing": int(thing), "color": color}
+        for index, (name, thing, color) in enumerate(
+            zip(labels.names, labels.is_thing, labels.colors)
+        )
+    ]
+
+
 def _color(value: Any) -> tuple[int, int, int]:
     if isinstance(value, str) or len(value) != 3 or max(map(whole_number, value)) > 255:
         raise UserError(f"a color is [red, green, blue], each 0 to 255, not {value!r}.")

@@ -13,7 +13,7 @@ from vps_jax.cameras.calibration import Calibration
 from vps_jax.cameras.panorama import panorama
 from vps_jax.display.overlays import overlay
 from vps_jax.errors import UserError
-from vps_jax.formats.results import ResultWriter
+from vps_jax.formats.result_folder import ResultWriter
 from vps_jax.inference.predictor import Predictor
 from vps_jax.io.clock import Pairs
 from vps_jax.io.video import Video, VideoWriter

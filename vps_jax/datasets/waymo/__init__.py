@@ -9,8 +9,9 @@ import numpy as np
 
 from vps_jax.datasets import citations
 from vps_jax.datasets.base import Dataset, Frame, FrameSequence, Source, SplitLeftOut
-from vps_jax.datasets.waymo.labels import CAMERAS, LABELS, Shot, decode_label
+from vps_jax.datasets.waymo.labels import LABELS, Shot
 from vps_jax.errors import UserError, about, name_some
+from vps_jax.formats.waymo.labels import CAMERAS, decode_label
 from vps_jax.io.files import File
 from vps_jax.io.images import decode_values
 from vps_jax.metrics.scorer import ScoringProtocol
@@ -80,7 +81,7 @@ def _wanted(source: Source, split: str, moments: dict[Moment, dict[int, Shot]]) 
 def _label(shot: Shot, place: str) -> Panoptic:
     assert shot.label
     with about(place):
-        return decode_label(shot.label())
+        return decode_label(shot.label(), LABELS)
 
 
 def _coverage(shot: Shot, place: str) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Waymo's classes and cameras, and its labels to and from `Panoptic`."""
+"""Waymo's classes, and what its two releases both give for one camera at one moment."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,13 +9,8 @@ from vps_jax.cameras.calibration import Calibration
 from vps_jax.datasets.label_spaces import CITYSCAPES
 from vps_jax.display.overlays import track_color
 from vps_jax.errors import UserError
-from vps_jax.formats.label_files import checked
 from vps_jax.io.files import File
-from vps_jax.io.images import decode_values, encode_image
-from vps_jax.structures import MAX_TRACK_ID, VOID, LabelSpace, Panoptic
-
-# By their numbers in the files, from left to right.
-CAMERAS = {4: "SIDE_LEFT", 2: "FRONT_LEFT", 1: "FRONT", 3: "FRONT_RIGHT", 5: "SIDE_RIGHT"}
+from vps_jax.structures import LabelSpace
 
 _NAMES = """ego_vehicle car truck bus other_large_vehicle bicycle motorcycle trailer pedestrian
 cyclist motorcyclist bird ground_animal construction_cone_pole pole pedestrian_object sign
@@ -29,7 +24,6 @@ LABELS = LabelSpace(
     tuple(_KNOWN_COLORS.get(name, track_color(index)) for index, name in enumerate(_NAMES)),
     tuple(range(1, len(_NAMES) + 1)),
 )
-_MIN_DIVISOR = 1000
 
 
 class Shot(NamedTuple):
@@ -49,29 +43,3 @@ def calibration(height: int, width: int, intrinsic: Any, extrinsic: Any) -> Cali
     if (len(intrinsic), len(extrinsic)) != (9, 16) or min(height, width) < 1:
         raise UserError("a camera's calibration is incomplete.")
     return Calibration.of((height, width), [*intrinsic], np.reshape([*extrinsic], (4, 4))[:3, :3])
-
-
-def decode_label(label: Any, is_truth: bool = True) -> Panoptic:
-    """Track ids are the global ones. In the truth, an object that isn't tracked is crowd."""
-    global_ids = {x.local_id: x.global_id for x in label.objects if x.is_tracked or not is_truth}
-    if label.divisor < 1:
-        raise UserError("the label has no divisor.")
-
-    def decode(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        numbers, local_ids = np.divmod(codes, label.divisor)
-        ids = np.array([global_ids.get(local, 0) for local in local_ids.tolist()]) & MAX_TRACK_ID
-        return checked(np.where(numbers == 0, VOID, numbers - 1), ids, LABELS)
-
-    return Panoptic.from_codes(decode_values(label.png), decode)
-
-
-def encode_label(panoptic: Panoptic, label: Any) -> None:
-    """Fills a Label message."""
-    global_ids, local_ids = np.unique(np.append(0, panoptic.track_ids), return_inverse=True)
-    label.divisor = max(_MIN_DIVISOR, len(global_ids))
-    if label.divisor * (len(LABELS) + 1) >= 2**16:
-        raise UserError(f"{len(global_ids) - 1} objects in one image don't fit Waymo's 16-bit PNG.")
-    codes = (label.divisor * (panoptic.classes + 1) + local_ids[1:]) * (panoptic.classes != VOID)
-    label.png = encode_image(codes.astype(np.uint16)[panoptic.slots])
-    for local_id, global_id in enumerate(global_ids.tolist()[1:], 1):
-        label.objects.add(local_id=local_id, global_id=global_id)

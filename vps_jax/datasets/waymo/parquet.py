@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from vps_jax.datasets.waymo.labels import Shot, calibration
-from vps_jax.datasets.waymo.messages import MESSAGES
 from vps_jax.errors import UserError, about
+from vps_jax.formats.waymo.messages import MESSAGES
 from vps_jax.io.files import File
 
 COMPONENTS = ("camera_image", "camera_segmentation", "camera_calibration")

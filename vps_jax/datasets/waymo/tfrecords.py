@@ -10,8 +10,8 @@ import google_crc32c
 from google.protobuf.message import DecodeError
 
 from vps_jax.datasets.waymo.labels import Shot, calibration
-from vps_jax.datasets.waymo.messages import MESSAGES
 from vps_jax.errors import UserError, about
+from vps_jax.formats.waymo.messages import MESSAGES
 from vps_jax.io.files import File
 
 

@@ -1,4 +1,4 @@
-"""Panoptic label files. Ids are packed here, at the file's edge, and checked both ways."""
+"""COCO panoptic's PNG, where R + 256·G + 65536·B is a segment id, and its `segments_info`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,41 +6,15 @@ from typing import Any
 import numpy as np
 
 from vps_jax.errors import UserError, name_some
-from vps_jax.io.images import decode_colors, encode_image
+from vps_jax.formats.pixel_codes import paint_codes, track_ids_within
+from vps_jax.io.images import decode_colors
 from vps_jax.io.json_files import flag, whole_number
 from vps_jax.structures import VOID, LabelSpace, Panoptic, find_runs
 
-MAX_STEP_ID = 2**16 - 1
-# In RGB-id files that we write, a stuff segment is its class + 1, and an object THING_BASE + id.
+# In the files that we write, a stuff segment's id is its class + 1, and an object's is THING_BASE
+# + its track id.
 THING_BASE = 1000
 MAX_RGB_TRACK_ID = 2**24 - 1 - THING_BASE
-
-
-def checked(
-    classes: np.ndarray, ids: np.ndarray, labels: LabelSpace
-) -> tuple[np.ndarray, np.ndarray]:
-    """Refuses unknown classes, and drops the ids of stuff: a stuff class is one segment."""
-    unknown = np.unique(classes[((classes < 0) | (classes >= len(labels))) & (classes != VOID)])
-    if unknown.size:
-        raise UserError(
-            f"unknown class {name_some(unknown.tolist())}; "
-            f"classes are 0 to {len(labels) - 1}, and {VOID} is void."
-        )
-    return classes, ids * labels.thing_table[classes]
-
-
-def unpack_step(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """STEP's classes and track ids: R, and 256·G + B."""
-    return codes & 255, (codes & 0xFF00) + (codes >> 16)
-
-
-def decode_step(content: bytes, labels: LabelSpace) -> Panoptic:
-    return Panoptic.from_codes(decode_colors(content), lambda c: checked(*unpack_step(c), labels))
-
-
-def encode_step(panoptic: Panoptic) -> bytes:
-    ids = _ids_within(panoptic, MAX_STEP_ID, "a STEP PNG")
-    return _paint(panoptic.slots, panoptic.classes | ids & 0xFF00 | (ids & 255) << 16)
 
 
 def decode_rgb_ids(
@@ -81,7 +55,7 @@ def decode_rgb_ids(
 def decode_true_rgb_ids(
     content: bytes, segments: Sequence[Mapping[str, Any]], labels: LabelSpace
 ) -> Panoptic:
-    """The same for truth, where stuff and segments flagged `iscrowd` have no track id."""
+    """For ground truth, where stuff and segments flagged `iscrowd` have no track id."""
     class_of = {number: i for i, number in enumerate(labels.label_ids or range(len(labels)))}
     panoptic = decode_rgb_ids(content, segments, class_of)
     crowds = [whole_number(s["id"]) for s in segments if flag(s.get("iscrowd") or 0, "iscrowd")]
@@ -90,7 +64,7 @@ def decode_true_rgb_ids(
 
 
 def encode_rgb_ids(panoptic: Panoptic) -> bytes:
-    return _paint(panoptic.slots, _segment_ids(panoptic))
+    return paint_codes(panoptic, _segment_ids(panoptic))
 
 
 def describe_segments(panoptic: Panoptic, category_ids: Sequence[int]) -> list[dict[str, Any]]:
@@ -122,21 +96,8 @@ def describe_segments(panoptic: Panoptic, category_ids: Sequence[int]) -> list[d
 
 
 def _segment_ids(panoptic: Panoptic) -> np.ndarray:
-    ids = _ids_within(panoptic, MAX_RGB_TRACK_ID, "a COCO panoptic PNG")
+    ids = track_ids_within(panoptic, MAX_RGB_TRACK_ID, "a COCO panoptic PNG")
     tracked = (ids != 0) & (panoptic.classes != VOID)
     if len(set(zip(ids[tracked], panoptic.classes[tracked]))) != len(set(ids[tracked])):
         raise UserError("objects of two classes share a track id; COCO panoptic needs one id each.")
     return np.where(ids, THING_BASE + ids, panoptic.classes + 1) * (panoptic.classes != VOID)
-
-
-def _ids_within(panoptic: Panoptic, limit: int, file_kind: str) -> np.ndarray:
-    ids = np.asarray(panoptic.track_ids)
-    if ids.max() > limit:
-        raise UserError(f"track id {ids.max()} doesn't fit {file_kind}, whose limit is {limit}.")
-    return ids
-
-
-def _paint(slots: np.ndarray, codes: np.ndarray) -> bytes:
-    """A PNG in which each slot has its code R + 256·G + 65536·B."""
-    rgba = np.asarray(codes, "<u4").take(slots).view(np.uint8)
-    return encode_image(rgba.reshape(*slots.shape, 4))

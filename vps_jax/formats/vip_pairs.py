@@ -1,15 +1,44 @@
 """Stitches ViP-DeepLab's raw output, whose ids hold only within a pair of frames, into tracks."""
 
 import functools
-from collections.abc import Callable, Mapping
+import itertools
+from collections.abc import Mapping
 
 import numpy as np
 
-from vps_jax.datasets.pairing import Key
+from vps_jax.errors import UserError, name_some
+from vps_jax.formats.base import MaskSource, Reader
+from vps_jax.formats.pairing import Key
+from vps_jax.io.files import File
 from vps_jax.runtime.threads import thread_map
 from vps_jax.structures import Panoptic
 
-Reader = Callable[[], Panoptic]
+
+def pair_files(
+    source: MaskSource, found: Mapping[str, File], suffix: str
+) -> tuple[dict[Key, File], dict[Key, File]]:
+    """Each frame's own file, and its second view if there are any: the previous frame's NAME_next.
+
+    `found` has the files by their paths without the suffix.
+    """
+    own = [(file.path, file) for stem, file in found.items() if not stem.endswith("_next")]
+    nexts = [
+        ("".join(file.path.rsplit("_next", 1)), file)
+        for stem, file in found.items()
+        if stem.endswith("_next")
+    ]
+    pairing = source.pairing((path for path, _ in own), suffix)
+    if not nexts:
+        return pairing.pair(own, "prediction"), {}
+    next_of = pairing.match(nexts, "prediction")[0]
+    pairs = [(a, b) for a, b in itertools.pairwise(pairing.keys) if a[0] == b[0]]
+    if missing := ["/".join(first) for first, _ in pairs if first not in next_of]:
+        raise UserError(f"No _next file for {name_some(missing, 3)}, as ViP-DeepLab's pairs need.")
+    views = {second: next_of[first] for first, second in pairs}
+    # A sequence's last frame begins no pair, so it may have no file of its own.
+    begins_a_pair = {first for first, _ in pairs}
+    last_views = {key: file for key, file in views.items() if key not in begins_a_pair}
+    return pairing.pair(own, "prediction", spare=last_views), views
 
 
 def _with_ids(read: Reader, ids: np.ndarray) -> Panoptic:

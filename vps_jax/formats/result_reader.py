@@ -1,0 +1,186 @@
+"""Reads the folders that `predict` writes, and pairs their frames with the truth's."""
+
+import collections
+import functools
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vps_jax.errors import UserError
+from vps_jax.formats import FORMATS, get_format
+from vps_jax.formats.base import Destination, Masks, MaskSource, Reader, Writer
+from vps_jax.formats.numbering import category_numberings
+from vps_jax.formats.pairing import Key, Pairing, folder_and_name
+from vps_jax.formats.result_folder import SEQUENCE, ResultWriter, frame_name
+from vps_jax.formats.segment_ids import (
+    THING_BASE,
+    decode_rgb_ids,
+)
+from vps_jax.io.files import File, natural_key, search_path
+from vps_jax.io.json_files import json_fields, parse_json
+from vps_jax.structures import Panoptic
+
+
+class ResultFolder(NamedTuple):
+    """A result folder that is being read, as its panoptic.json describes it."""
+
+    listing: File
+    format: str
+    class_names: tuple[str, ...]
+    image_names: list[str]  # Of the input's frames. Those of a video file are numbers.
+    segments: list[Any]  # Each frame's `segments_info`.
+
+    @property
+    def path(self) -> str:
+        return posixpath.dirname(search_path(self.listing))
+
+
+def find_result_folders(source: MaskSource) -> list[ResultFolder]:
+    """Those in the source, in numeric order. Other programs' panoptic.json name no format."""
+    folders = []
+    for file in source.find(r"(.*)/panoptic\.json").values():
+        try:
+            name = file.decode(parse_json)["info"]["format"]
+        except UserError, KeyError, TypeError:
+            continue
+        if isinstance(name, str) and name in FORMATS:
+            with json_fields(file) as content:
+                classes = tuple(category["name"] for category in content["categories"])
+                images = [str(image["file_name"]) for image in content["images"]]
+                segments = [annotation["segments_info"] for annotation in content["annotations"]]
+                if not images or len(images) != len(segments):
+                    raise UserError(f"{len(segments)} annotations for {len(images)} images.")
+            folders.append(ResultFolder(file, name, classes, images, segments))
+    return sorted(folders, key=lambda folder: natural_key(folder.path))
+
+
+def _with_track_ids(content: bytes, segments: Any, class_of: Mapping[int, int]) -> Panoptic:
+    """These segment ids are our own, so they give the track ids back."""
+    panoptic = decode_rgb_ids(content, segments, class_of)
+    return panoptic._replace(track_ids=np.maximum(panoptic.track_ids - THING_BASE, 0))
+
+
+def _read_coco(folder: ResultFolder, source: MaskSource) -> Masks:
+    pngs = [(file.path, file) for file in source.find(rf"{SEQUENCE}/([^/]+)\.png").values()]
+    files = Pairing(source.wanted).pair(pngs, "prediction")
+    class_of = category_numberings(source.labels)[0].class_of
+    return Masks(
+        {
+            key: functools.partial(file.decode, _with_track_ids, segments, class_of)
+            for (key, file), segments in zip(files.items(), folder.segments)
+        }
+    )
+
+
+def _read_folder(source: MaskSource, folder: ResultFolder) -> Masks:
+    """The folder's masks, under the numbers that it gives its frames."""
+    if source.format and get_format(source.format) is not get_format(folder.format):
+        raise UserError(f"{folder.listing.path} says that the format is {folder.format}.")
+    if source.numbering not in ("", "train_ids"):
+        raise UserError(f"{folder.path} is from predict, which writes train ids.")
+    if folder.class_names != source.labels.names and not source.numbering:
+        raise UserError(
+            f"{folder.listing.path} lists other classes than the data set's. If only their names "
+            f"differ, say so with --format={folder.format}:train_ids."
+        )
+    inner = MaskSource(
+        source.tree,
+        source.labels,
+        wanted=[(SEQUENCE, frame_name(index)) for index in range(len(folder.image_names))],
+        format=folder.format,
+        numbering="train_ids",
+        subfolder=posixpath.dirname(folder.listing.path),
+        ignored=(folder.listing,),
+    )
+    if folder.format == "coco":
+        return _read_coco(folder, inner)
+    return get_format(folder.format).read_all(inner)
+
+
+def _names_in_truth(source: MaskSource, folders: list[ResultFolder]) -> Iterator[str]:
+    """SEQUENCE/FRAME for each frame of each folder in turn, as the truth would name it.
+
+    A run of `predict` stands for the scene that it is named after, or for the only one, and its
+    cameras for that scene's. Frames go by their images' names if the truth has them all, and
+    otherwise by position if the counts agree.
+    """
+    runs = collections.defaultdict(list)
+    for folder in folders:
+        runs[re.sub(r"/camera\d+$", "", folder.path)].append(folder)
+    scenes = {posixpath.basename(name): cameras for name, cameras in source.scenes.items()}
+    for path, cameras in runs.items():
+        scene = scenes.get(posixpath.basename(path), {})
+        if len(runs) == len(scenes) == 1:
+            (scene,) = scenes.values()
+        sequences: list[tuple[str, Sequence[str]]] = list(scene.items())
+        if len(sequences) != len(cameras):
+            sequences = [(camera.path, ()) for camera in cameras]
+        for camera, (sequence, true_names) in zip(cameras, sequences):
+            names: Sequence[str] = [folder_and_name(name)[1] for name in camera.image_names]
+            if len(names) == len(true_names) and set(names) != set(true_names):
+                names = true_names
+            yield from (f"{sequence}/{name}.png" for name in names)
+
+
+def _paired_with_truth(
+    source: MaskSource, folders: list[ResultFolder], readers: list[Reader]
+) -> dict[Key, Reader]:
+    """`predict` runs on every frame, so those that the truth has without a label are left out."""
+    named = list(zip(_names_in_truth(source, folders), readers, strict=True))
+    scenes = source.scenes.values()
+    known = {(name, frame) for scene in scenes for name in scene for frame in scene[name]}
+    others = set(Pairing(list(known - set(source.wanted))).match(named, "prediction")[1])
+    try:
+        return Pairing(source.wanted).pair((x for x in named if x[0] in others), "prediction")
+    except UserError as error:
+        raise UserError(f"{error} Name each folder from predict after its sequence.") from None
+
+
+class _FolderRewriter(Writer):
+    """Writes each result folder anew, at the place that it has within the source."""
+
+    def __init__(
+        self, destination: Destination, places: Mapping[str, tuple[str, ResultFolder]]
+    ) -> None:
+        super().__init__(destination)
+        self._places = places
+        self._writers: dict[str, ResultWriter] = {}
+
+    def write(self, sequence: str, frame: str, panoptic: Panoptic) -> None:
+        place, folder = self._places[sequence]
+        if sequence not in self._writers:
+            if ".." in place.split("/"):
+                raise UserError(f"{place} would lie outside {self.destination.folder}.")
+            path, labels = self.destination.folder / place, self.destination.labels
+            self._writers[sequence] = ResultWriter(path, labels, folder.format)
+        writer = self._writers[sequence]
+        writer.write(panoptic, folder.image_names[writer.count])
+
+    def finish(self) -> None:
+        for writer in self._writers.values():
+            writer.close()
+
+
+def read_result_folders(source: MaskSource, folders: list[ResultFolder]) -> Masks:
+    """Each folder is one sequence."""
+    if len(names := sorted({folder.format for folder in folders})) > 1:
+        raise UserError(f"{source.path} has results in several formats: {', '.join(names)}.")
+    parts = [_read_folder(source, folder) for folder in folders]
+    masks = Masks({}, parts[0].ids_span_classes, "train_ids", format=names[0])
+    if source.wanted:
+        readers = [read for part in parts for read in part.frames.values()]
+        return masks._replace(frames=_paired_with_truth(source, folders, readers))
+
+    places = {}
+    for folder, part in zip(folders, parts):
+        place = posixpath.dirname(source.name_of(folder.listing))
+        sequence = place or posixpath.basename(folder.path)
+        places[sequence] = place, folder
+        frames = [folder_and_name(name)[1] for name in folder.image_names]
+        if len(set(frames)) < len(frames):  # Such as 1.jpg beside 1.png.
+            frames = [frame for _, frame in part.frames]
+        masks.frames.update(zip(((sequence, frame) for frame in frames), part.frames.values()))
+    return masks._replace(rewriter=functools.partial(_FolderRewriter, places=places))
