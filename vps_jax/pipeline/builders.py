@@ -89,7 +89,7 @@ class SequenceBuilder(tfds.core.DatasetBuilder, skip_registration=True):  # type
     def _forget_copy(self) -> None:
         """Makes the next use look at the source again."""
         for cached in "_copy", "info":
-            vars(self).pop(cached, None)
+            self.__dict__.pop(cached, None)
 
     @property
     def data_dir(self) -> str:
