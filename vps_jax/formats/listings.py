@@ -83,7 +83,7 @@ def read_listed(
         key: functools.partial(file.decode, decode_rgb_ids, segments[key], numbering.class_of)
         for key, file in files.items()
     }
-    category_ids = numbering.numbers().tolist()
+    category_ids, listing_name = numbering.numbers().tolist(), source.name_of(listing.file)
 
     def encode(key: Key, panoptic: Panoptic) -> bytes:
         annotations[key]["segments_info"] = describe_segments(panoptic, category_ids)
@@ -91,14 +91,17 @@ def read_listed(
 
     class ListingRewriter(Rewriter):
         def finish(self) -> None:
-            self.save(source.name_of(listing.file), json.dumps(content))
+            self.save(listing_name, json.dumps(content))
 
     rewriter = functools.partial(ListingRewriter, source=source, files=files, encode=encode)
     return Masks(frames, ids_span_classes=True, numbering=numbering.name, rewriter=rewriter)
 
 
 def with_annotations(fields: dict[str, Any], annotations: Iterable[Iterable[str]]) -> Iterator[str]:
-    """The JSON text of `fields` and a last field `annotations`, in pieces. So is each of those."""
+    """The JSON text of an object with `fields` and then `annotations`, piece by piece.
+
+    Each annotation comes as the pieces of its own JSON text, so that the result can be nested.
+    """
     yield json.dumps(fields | {"annotations": []}).removesuffix("]}")
     for index, pieces in enumerate(annotations):
         yield ", " if index else ""

@@ -53,9 +53,8 @@ class WaymoWriter(Writer):
         if split == "test" and not all(getattr(self._header, name) for name in _REQUIRED):
             raise UserError(f"give --details, a JSON file with at least {' and '.join(_REQUIRED)}.")
         self._due = set(destination.frames)
-        self._segment_message: Any = None
-        self._archive = io.BytesIO()
-        self._members = tarfile.open(fileobj=self._archive, mode="w:gz", compresslevel=1)  # noqa: SIM115
+        self._segment: Any = None
+        self._members: list[tuple[str, bytes]] = []  # The name and content of each segment's file.
         contexts = {place_of(sequence)[0] for sequence, _ in self._due}
         if odd := [context for context in contexts if not re.fullmatch(r"\w+", context)]:
             raise UserError(f"{odd[0]!r} isn't the name of a Waymo segment.")
@@ -66,36 +65,35 @@ class WaymoWriter(Writer):
 
     def write(self, sequence: str, frame: str, panoptic: Panoptic) -> None:
         context, scene, camera = place_of(sequence)
-        if (
-            self._segment_message is None
-            or self._segment_message.predictions.frames[0].context != context
-        ):
-            self._flush()
-            self._segment_message = MESSAGES["Submission"]()
-            self._segment_message.CopyFrom(self._header)
-        added = self._segment_message.predictions.frames.add(
+        if self._segment is None or self._segment.predictions.frames[0].context != context:
+            self._end_segment()
+            self._segment = MESSAGES["Submission"]()
+            self._segment.CopyFrom(self._header)
+        added = self._segment.predictions.frames.add(
             context=context, timestamp=int(frame), camera=camera
         )
         added.label.sequence_id = scene
         encode_label(panoptic, added.label, self.destination.labels)
         self._due.remove((sequence, frame))
 
-    def _flush(self) -> None:
-        if self._segment_message is not None:
-            context, content = (
-                self._segment_message.predictions.frames[0].context,
-                self._segment_message.SerializeToString(),
-            )
-            member = tarfile.TarInfo(f"segment-{context}_camera_segmentation_submission.binproto")
-            member.size = len(content)
-            self._members.addfile(member, io.BytesIO(content))
+    def _end_segment(self) -> None:
+        if self._segment is not None:
+            context = self._segment.predictions.frames[0].context
+            name = f"segment-{context}_camera_segmentation_submission.binproto"
+            self._members.append((name, self._segment.SerializeToString()))
 
     def finish(self) -> None:
         if self._due:
             raise UserError(f"no prediction for {name_some(sorted(map('/'.join, self._due)), 3)}.")
-        self._flush()
-        self._members.close()
-        self.save(ARCHIVE, self._archive.getvalue())
+        self._end_segment()
+        buffer = io.BytesIO()
+        with tarfile.open(fileobj=buffer, mode="w:gz", compresslevel=1) as archive:
+            while self._members:  # Each is let go once it is packed.
+                name, content = self._members.pop(0)
+                member = tarfile.TarInfo(name)
+                member.size = len(content)
+                archive.addfile(member, io.BytesIO(content))
+        self.save(ARCHIVE, buffer.getvalue())
 
 
 def _decode(content: bytes, labels: LabelSpace) -> Panoptic:
