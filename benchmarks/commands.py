@@ -18,7 +18,7 @@ from benchmarks.timing import median_seconds, run_command
 from configs import kitti_step_r18
 from vps_jax.config.deeplab import vps_transformer
 from vps_jax.datasets.label_spaces import CITYSCAPES
-from vps_jax.formats.label_files import encode_step
+from vps_jax.formats.step import encode_step
 from vps_jax.inference.predictor import Predictor
 from vps_jax.io.images import encode_image
 from vps_jax.io.scaling import resize_image, resize_slots

@@ -13,8 +13,8 @@ from PIL import Image
 from benchmarks import scenes
 from benchmarks.timing import median_seconds, peer_file, peer_module, run_command
 from vps_jax.datasets.label_spaces import CITYSCAPES
-from vps_jax.formats import label_files
-from vps_jax.formats.results import coco_categories
+from vps_jax.formats import segment_ids
+from vps_jax.formats.categories import coco_categories
 from vps_jax.io.images import decode_image
 from vps_jax.metrics import STQ, VPQ
 from vps_jax.metrics.base import Metric
@@ -50,8 +50,8 @@ def vpsnet_score(predictions: pathlib.Path) -> float:
 
 
 def _as_vpsnet(frame: Panoptic) -> tuple[dict[str, Any], np.ndarray]:
-    segments = label_files.describe_segments(frame, range(len(CITYSCAPES)))
-    return {"segments_info": segments}, decode_image(label_files.encode_rgb_ids(frame))
+    segments = segment_ids.describe_segments(frame, range(len(CITYSCAPES)))
+    return {"segments_info": segments}, decode_image(segment_ids.encode_rgb_ids(frame))
 
 
 def _feed(metric: Metric, clip: list[tuple[Panoptic, Panoptic]]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import vps_jax
 from tests.io.test_video import write_timed_video, write_video
 from tests.support.fixtures import street_frame
 from tests.support.helpers import LABELS, png, row, same_maps, snapshot, write_tree
-from vps_jax.formats.results import ResultWriter
+from vps_jax.formats.result_folder import ResultWriter
 from vps_jax.inference.step import detect
 from vps_jax.io.scaling import scaled_size
 

@@ -6,9 +6,7 @@ import pytest
 from benchmarks import scoring
 from benchmarks.timing import PeerMissing
 from vps_jax.datasets import get_dataset
-from vps_jax.datasets.base import Source
-from vps_jax.datasets.predictions import read_predictions
-from vps_jax.datasets.submissions import VpsnetSubmission
+from vps_jax.datasets.base import Source, read_predictions, submission_writer
 
 
 @pytest.mark.peer
@@ -21,7 +19,7 @@ def test_vpsnets_script_accepts_our_submission_and_agrees(cli, tmp_path):
     scoring.write_clips(tmp_path, 2)
     dataset = get_dataset("cityscapes_vps")
     split = dataset.open(Source(str(truth)), "val")
-    submission = VpsnetSubmission(ours, split.labels, "val")
+    submission = submission_writer(ours, dataset, split, "val")
     for key, read in read_predictions(f"{tmp_path}/predictions", dataset, split).frames.items():
         submission.write(*key, read())
     submission.finish()
