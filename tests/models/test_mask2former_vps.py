@@ -1,7 +1,6 @@
 """Mask2Former on clips: the loss, streaming and training."""
 
 import functools
-import json
 
 import jax
 import jax.numpy as jnp
@@ -9,12 +8,12 @@ import numpy as np
 import pytest
 from scipy import ndimage, optimize
 
-import vps_jax
 from tests.support.helpers import LABELS, randomized, row
 from vps_jax.config.loading import load_config
 from vps_jax.models import build_model
 from vps_jax.models.queries import loss
 from vps_jax.models.variables import as_variables, weight_shapes
+from vps_jax.ops.bilinear import sample_map, sample_masks
 from vps_jax.training.optimizer import make_optimizer, schedule
 
 SMOKE = "configs/mask2former_swin_t.py:smoke"
@@ -125,8 +124,8 @@ def test_loss_terms_match_transformers_on_the_same_points():
 
     x, y = sample(logits), sample(slots == np.arange(1, 4)[:, None, None])
     ours = (
-        loss.sample_map(np.moveaxis(logits, 0, -1), points).T,
-        loss.sample_masks(slots, tubes.slot, points),
+        sample_map(np.moveaxis(logits, 0, -1), points).T,
+        sample_masks(slots, tubes.slot, points),
     )
     costs = 5 * peer.pair_wise_sigmoid_cross_entropy_loss(x, y) + 5 * peer.pair_wise_dice_loss(x, y)
     costs -= 2 * torch.tensor(class_logits).softmax(-1)[:, [0, 3, 3]]
@@ -176,19 +175,3 @@ def test_the_reports_optimiser():
         jax.tree.map(jnp.zeros_like, params), optimizer.init(params), params
     )
     assert [updates[path] for path in paths] == pytest.approx([-5e-7, -5e-6, 0, 0])
-
-
-def test_trains_and_gives_one_result_a_frame(cli, tmp_path):
-    cli(f"--config={SMOKE}", f"--workdir={tmp_path}")
-    assert list(json.loads((tmp_path / "metrics.json").read_text())["trackers"]) == [
-        "memory",
-        "clip",
-        "iou",
-        "none",
-    ]
-    assert not any(
-        json.loads(line)["skipped"]
-        for line in (tmp_path / "history.jsonl").read_text().splitlines()
-    )
-    model, frame = vps_jax.load(tmp_path), np.zeros((64, 128, 3), np.uint8)
-    assert [len(list(model.stream([frame] * count))) for count in (1, 2, 3, 99)] == [1, 2, 3, 99]

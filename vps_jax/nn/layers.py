@@ -8,8 +8,9 @@ from jax import lax
 
 from vps_jax.errors import UserError
 from vps_jax.nn.remat import Unit, outermost
-from vps_jax.ops.convolution import conv, matmul
-from vps_jax.ops.depthwise import depthwise_conv
+from vps_jax.ops.attention import attend
+from vps_jax.ops.convolution import conv, depthwise_conv, matmul
+from vps_jax.ops.normalization import normalize_channels
 from vps_jax.structures import Array
 
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
@@ -105,7 +106,7 @@ class SeparableConv(Unit):
     def __call__(self, x: Array) -> Array:
         init = nn.initializers.normal((2 / self.size**2) ** 0.5)
         kernel = self.param("depthwise", init, (self.size, self.size, x.shape[-1]))
-        x = depthwise_conv(x, kernel.astype(x.dtype), self.dilation)
+        x = depthwise_conv(x, kernel.astype(x.dtype), dilation=self.dilation)
         return ConvBN(self.features, name="pointwise")(nn.relu(BatchNorm(name="bn")(x)))
 
 
@@ -121,10 +122,16 @@ class Linear(nn.Module):
         return matmul(x, kernel.astype(x.dtype)) + bias.astype(x.dtype)
 
 
+class LayerNorm(nn.Module):
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        scale = self.param("scale", nn.initializers.ones, x.shape[-1:])
+        return normalize_channels(x, scale, self.param("bias", nn.initializers.zeros, x.shape[-1:]))
+
+
 def layer_norm(x: Array, name: str) -> Array:
-    """With PyTorch's epsilon. On plain rows, its gradient is six times as fast on the CPU."""
-    rows = x.reshape(-1, x.shape[-1])
-    return nn.LayerNorm(epsilon=1e-5, dtype=x.dtype, name=name)(rows).reshape(x.shape)
+    """A LayerNorm, as the submodule `name` of the calling module."""
+    return LayerNorm(name=name)(x)
 
 
 def _gelu(x: Array) -> Array:
@@ -134,17 +141,6 @@ def _gelu(x: Array) -> Array:
 def mlp(x: Array, hidden: int, activation: Callable[[Array], Array] = _gelu) -> Array:
     """Two layers, as `mlp_in` and `mlp_out` of the calling module."""
     return Linear(x.shape[-1], name="mlp_out")(activation(Linear(hidden, name="mlp_in")(x)))
-
-
-def attend(query: Array, key: Array, value: Array, heads: int, bias: Array | None = None) -> Array:
-    """From [..., N, d] to [..., M, d]. `bias` is added to the float32 [..., heads, N, M] logits."""
-    q, k, v = (x.reshape(*x.shape[:-1], heads, -1).swapaxes(-2, -3) for x in (query, key, value))
-    # As an einsum, this joins the softmax in a CPU loop that is ten times slower.
-    logits = jnp.matmul(q * q.shape[-1] ** -0.5, k.mT, preferred_element_type=jnp.float32)
-    logits = logits if bias is None else logits + bias
-    weights = jnp.exp(logits - lax.stop_gradient(logits).max(-1, keepdims=True))
-    mixed = weights.astype(v.dtype) @ v / weights.sum(-1, keepdims=True)
-    return mixed.astype(v.dtype).swapaxes(-2, -3).reshape(query.shape)
 
 
 class Attention(nn.Module):

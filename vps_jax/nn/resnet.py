@@ -1,28 +1,12 @@
 """ResNets with torchvision's and timm's arithmetic, or with DeepLab2's stems."""
 
 import flax.linen as nn
-import jax.numpy as jnp
-from jax import lax
 
 from vps_jax.nn.layers import ConvBN
 from vps_jax.nn.remat import Unit
-from vps_jax.ops.stored import stored
+from vps_jax.ops.pooling import max_pool
+from vps_jax.ops.residual import add_residual
 from vps_jax.structures import Array
-
-
-def _max_pool(x: Array) -> Array:
-    """3×3 at stride 2. XLA's own pooling has a slow gradient on the CPU."""
-    if x.shape[1] % 2:
-        x = jnp.pad(x, ((0, 0), (0, 1), (0, 1), (0, 0)), "edge")
-    for axis in (1, 2):
-        pairs = x.reshape(*x.shape[:axis], -1, 2, *x.shape[axis + 1 :])
-        even, odd = jnp.unstack(pairs, axis=axis + 1)
-        first, earlier = (
-            lax.slice_in_dim(even, 0, 1, axis=axis),
-            lax.slice_in_dim(odd, 0, -1, axis=axis),
-        )
-        x = jnp.maximum(jnp.maximum(even, odd), jnp.concatenate([first, earlier], axis))
-    return x
 
 
 class Block(Unit):
@@ -42,7 +26,7 @@ class Block(Unit):
             y = ConvBN(self.width, 3, dilation=self.dilation, relu=False, name="conv2")(y)
         if y.shape != x.shape:
             x = ConvBN(y.shape[-1], stride=self.stride, relu=False, name="downsample")(x)
-        return stored(nn.relu(x + y))
+        return add_residual(x, y, relu=True)
 
 
 class ResNet(nn.Module):
@@ -62,7 +46,7 @@ class ResNet(nn.Module):
             x = ConvBN(self.width, 3, name="conv2")(x)
             x = ConvBN(2 * self.width, 3, name="conv3")(x)
         if self.max_pool:
-            x = _max_pool(x)
+            x = max_pool(x)
         features = []
         for level, depth in enumerate(self.depths):
             dilated = 4 << level > self.output_stride

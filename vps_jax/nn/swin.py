@@ -4,10 +4,11 @@ import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 
-from vps_jax.nn.layers import Linear, attend, layer_norm, mlp
+from vps_jax.nn.layers import Linear, layer_norm, mlp
 from vps_jax.nn.remat import Unit
+from vps_jax.ops.attention import attend
 from vps_jax.ops.convolution import matmul
-from vps_jax.ops.stored import stored
+from vps_jax.ops.residual import add_residual
 from vps_jax.structures import Array, Size
 
 HEAD_WIDTH = 32
@@ -73,8 +74,8 @@ class Block(Unit):
     def __call__(self, x: Array) -> Array:
         attention = WindowAttention(self.heads, self.window, self.shift, name="attention")
         drop = nn.Dropout(self.drop_path, (1, 2, 3), deterministic=not self.has_rng("dropout"))
-        x = stored(x + drop(attention(layer_norm(x, "attention_norm"))))
-        return stored(x + drop(mlp(layer_norm(x, "mlp_norm"), 4 * x.shape[-1])))
+        x = add_residual(x, drop(attention(layer_norm(x, "attention_norm"))))
+        return add_residual(x, drop(mlp(layer_norm(x, "mlp_norm"), 4 * x.shape[-1])))
 
 
 class Swin(nn.Module):

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from vps_jax.ops.stored import stored
+from vps_jax.ops.cpu.stored import stored
 from vps_jax.structures import Array, Size
 
 

@@ -1,13 +1,16 @@
-"""Backward warping: the result at x is the source at x + flow(x)."""
+"""Backward warping: the result at x is the source at x + flow(x). Flow is (dy, dx) in pixels."""
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Integer
 
-from vps_jax.structures import Array
+from vps_jax.ops.bilinear import interpolate, locate
 
 
-def _targets(flow: Array) -> tuple[Array, Array, Array]:
-    """Where each pixel reads, held inside the image, and whether it fell inside."""
+def _sources(
+    flow: Float[Array, "2 H W"],
+) -> tuple[Float[Array, "H W"], Float[Array, "H W"], Bool[Array, "H W"]]:
+    """The y and x that each pixel reads, clamped to the image, and whether they were inside."""
     _, height, width = flow.shape
     y = jnp.arange(height)[:, None] + flow[0]
     x = jnp.arange(width) + flow[1]
@@ -16,24 +19,22 @@ def _targets(flow: Array) -> tuple[Array, Array, Array]:
 
 
 @jax.jit
-def warp_slots(slots: Array, flow: Array) -> Array:
-    """Nearest warp of [H, W] slots by [2, H, W] (dy, dx). What comes from outside is void."""
-    y, x, inside = _targets(flow)
+def warp_slots(slots: Integer[Array, "H W"], flow: Float[Array, "2 H W"]) -> Integer[Array, "H W"]:
+    """Reads the nearest pixel. What comes from outside the image is void."""
+    y, x, inside = _sources(flow)
     index = jnp.round(y).astype(jnp.int32) * slots.shape[1] + jnp.round(x).astype(jnp.int32)
     return jnp.where(inside, jnp.take(slots.ravel(), index, mode="clip"), 0)
 
 
-def warp_image(image: Array, flow: Array) -> tuple[Array, Array]:
-    """Bilinear warp of [C, H, W] by [2, H, W] (dy, dx), and the [H, W] pixels read inside."""
+def warp_image(
+    image: Float[Array, "C H W"], flow: Float[Array, "2 H W"]
+) -> tuple[Float[Array, "C H W"], Bool[Array, "H W"]]:
+    """Reads bilinearly, and repeats the edges. Also returns which pixels read inside the image."""
     channels, height, width = image.shape
-    y, x, inside = _targets(flow)
-    top, left = jnp.minimum(jnp.floor(y), height - 2), jnp.minimum(jnp.floor(x), width - 2)
-    corner = top.astype(jnp.int32) * width + left.astype(jnp.int32)
-    flat = image.reshape(channels, -1)
+    y, x, inside = _sources(flow)
+    planes = image.reshape(channels, -1)
 
-    def row(start: Array) -> Array:
-        west, east = (jnp.take(flat, start + step, axis=1, mode="clip") for step in (0, 1))
-        return west + (east - west) * (x - left)
+    def read(index: Array, weight: Array) -> Array:
+        return jnp.take(planes, index, axis=1, mode="clip") * weight
 
-    north, south = row(corner), row(corner + width)
-    return north + (south - north) * (y - top), inside
+    return interpolate(read, locate(y, x, (height, width)), width), inside

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 
 from vps_jax.models.deeplab.heads import enlarge
 from vps_jax.models.deeplab.targets import Targets
-from vps_jax.ops.largest import among_largest
+from vps_jax.ops.reductions import top_k_weights
 from vps_jax.structures import Array
 
 
@@ -16,7 +16,7 @@ def semantic_loss(logits: Array, targets: Targets, top_fraction: float) -> Array
     entropy = jax.nn.logsumexp(logits, axis=1) - (logits * is_target).sum(1)
     entropy = (entropy * targets.semantic_weight).reshape(len(logits), -1)
     count = max(1, int(top_fraction * entropy.shape[1]))
-    return (entropy * among_largest(entropy, count)).sum(1).mean() / count
+    return (entropy * top_k_weights(entropy, count)).sum(1).mean() / count
 
 
 def _weighted_mean(errors: Array, weights: Array) -> Array:

@@ -9,8 +9,9 @@ import optax
 from jax import lax
 from jax.ad_checkpoint import checkpoint_name
 
-from vps_jax.ops.largest import among_largest
+from vps_jax.ops.bilinear import sample_map, sample_masks
 from vps_jax.ops.overlap import overlap_table
+from vps_jax.ops.reductions import top_k_weights, weighted_sum
 from vps_jax.structures import VOID, Array
 
 CLASS_WEIGHT, MASK_WEIGHT, DICE_WEIGHT = 2.0, 5.0, 5.0
@@ -40,35 +41,6 @@ def find_tubes(
     return Tubes(slots, slot, jnp.where(area > 0, classes[slot], 0), area > 0)
 
 
-def _corners(points: Array, height: int, width: int) -> list[tuple[Array, Array]]:
-    """Flat indices and bilinear weights for [..., 2] (x, y) in 0–1. Outside weighs nothing."""
-    x, y = points[..., 0] * width - 0.5, points[..., 1] * height - 0.5
-    corners = []
-    for row in jnp.floor(y), jnp.floor(y) + 1:
-        for column in jnp.floor(x), jnp.floor(x) + 1:
-            inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
-            weight = inside * (1 - jnp.abs(y - row)) * (1 - jnp.abs(x - column))
-            corners.append((row.astype(jnp.int32) * width + column.astype(jnp.int32), weight))
-    return corners
-
-
-def sample_map(values: Array, points: Array) -> Array:
-    """[h, w, ...] at [P, 2] points, as [P, ...]."""
-    flat = values.reshape(-1, *values.shape[2:])
-    return sum(
-        jnp.take(flat, index, axis=0, mode="clip") * weight.reshape(-1, *[1] * (flat.ndim - 1))
-        for index, weight in _corners(points, *values.shape[:2])
-    )
-
-
-def sample_masks(slots: Array, slot: Array, points: Array) -> Array:
-    """The masks of `slot` in [H, W] slots, at [P, 2] points, as [..., P]. No mask is built."""
-    return sum(
-        (jnp.take(slots.ravel(), index, mode="clip") == slot[..., None]) * weight
-        for index, weight in _corners(points, *slots.shape)
-    )
-
-
 def _dice(overlap: Array, predicted: Array, true: Array) -> Array:
     return 1 - (2 * overlap + 1) / (predicted + true + 1)
 
@@ -93,18 +65,17 @@ def mask_losses(logits: Array, targets: Array, chosen: Array) -> tuple[Array, Ar
     """Cross-entropy and dice of each mask, over the points of the last axis that are `chosen`."""
 
     def total(x: Array) -> Array:
-        """Without `where`, the CPU would take all the arithmetic into its slower sum."""
-        return checkpoint_name(jnp.where(chosen > 0, x * chosen, 0).sum(-1), "kept")
+        return checkpoint_name(weighted_sum(x, chosen), "kept")
 
     masks = jax.nn.sigmoid(logits)
-    entropy = total(jax.nn.softplus(logits) - logits * targets) / total(1)
+    entropy = total(jax.nn.softplus(logits) - logits * targets) / total(jnp.ones_like(chosen))
     return entropy, _dice(total(masks * targets), total(masks), total(targets))
 
 
 def choose_points(logits: Array, count: int) -> Array:
     """Weights of 0 or 1 on a pool's points: the least sure of the candidates, and all the rest."""
     candidates = _OVERSAMPLING * count
-    sure = among_largest(logits[..., :candidates], logits.shape[-1] - count)
+    sure = top_k_weights(logits[..., :candidates], logits.shape[-1] - count)
     return 1 - jnp.pad(sure, [(0, 0)] * (logits.ndim - 1) + [(0, logits.shape[-1] - candidates)])
 
 
