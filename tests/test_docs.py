@@ -7,6 +7,8 @@ import shutil
 
 import pytest
 
+from tests.io.test_video import write_video
+from tests.support.fixtures import street_frame
 from vps_jax.commands.command_line import parse
 from vps_jax.config.loading import load_config
 
@@ -25,15 +27,15 @@ def test_links_and_commands(page):
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         if line.startswith("python -m vps_jax.main"):
             command, flags, operands = parse(shlex.split(line)[3:])
-            if command.__name__.endswith("train") and not flags.config.endswith(".json"):
+            if command.__name__.endswith("train") and flags.config.startswith("configs/"):
                 assert load_config(flags.config, dict(word.split("=", 1) for word in operands))
 
 
-def test_python_examples(smoke_run, tmp_path, monkeypatch):
+def test_python_examples(model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(smoke_run / "stage3", "runs/global_s1_demo")
-    shutil.copy(smoke_run / "overlay.mp4", "drive.mp4")
+    shutil.copytree(model, "runs/global_s1_demo")
+    write_video(tmp_path / "drive.mp4", [street_frame(0, time, (64, 128))[0] for time in range(3)])
     names = {}
-    for page in "predict.md", "scoring.md", "tracking.md":
+    for page in "predict.md", "scoring.md", "tracking.md", "api.md":
         exec(*blocks(ROOT / "docs" / page, "python"), names)
     assert names["picture"].shape == names["frame"].shape

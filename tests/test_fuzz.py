@@ -183,9 +183,9 @@ def test_a_rig(tmp_path):
     fuzz(tmp_path, lambda: vps_jax.read_rig(tmp_path / "rig.json"))
 
 
-def test_a_model_file(smoke_run, tmp_path):
+def test_a_model_file(model, tmp_path):
     path = tmp_path / "model.safetensors"
-    path.write_bytes((smoke_run / path.name).read_bytes())
+    path.write_bytes((model / path.name).read_bytes())
     fuzz(tmp_path, lambda: bool(load_model(path)))
 
 

@@ -1,6 +1,5 @@
 """Several cameras: geometry, stitching, wSTQ and `predict`."""
 
-import csv
 import json
 
 import cv2
@@ -130,7 +129,7 @@ def test_bad_rig_files(change, message, tmp_path):
         vps_jax.read_rig(tmp_path / "rig.json")
 
 
-def test_predict_on_three_cameras(smoke_run, cli, tmp_path):
+def test_predict_on_three_cameras(model, cli, tmp_path):
     files = {
         f"{name}/{time}.png": png(frame.read_image())
         for name, camera in zip("abc", scenes(1, 3)[0][1:])
@@ -141,7 +140,7 @@ def test_predict_on_three_cameras(smoke_run, cli, tmp_path):
     videos = [str(tmp_path / name) for name in "abc"]
     words = (
         "predict",
-        f"--model={smoke_run}",
+        f"--model={model}",
         f"--output={tmp_path}/out",
         f"--rig={tmp_path}/rig.json",
     )
@@ -149,7 +148,7 @@ def test_predict_on_three_cameras(smoke_run, cli, tmp_path):
     assert "Wrote 3 frames" in cli(*words, f"--input={','.join(videos)}")
     for index in range(3):
         assert len(list((tmp_path / f"out/camera{index}/panoptic").iterdir())) == 3
-        assert next(csv.reader((tmp_path / f"out/camera{index}/tracks.csv").open()))[0] == "frame"
+        assert (tmp_path / f"out/camera{index}/tracks.csv").read_text().startswith("frame,")
     pictures = list(vps_jax.read_video(tmp_path / "out/overlay.mp4"))
     assert len(pictures) == 3 and 2 * 96 < pictures[0].shape[1] < 3 * 96
 

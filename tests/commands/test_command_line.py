@@ -91,6 +91,7 @@ main(sys.argv[1:])
 
 def test_a_bar_is_a_few_plain_lines_in_a_log(monkeypatch):
     monkeypatch.setattr(sys, "stderr", log := io.StringIO())
-    assert sum(progress(range(5000), "long")) and sum(progress(range(9), "brief", leave=False))
+    for _ in progress(range(5000), "long"):
+        assert sum(progress(range(2), "brief", leave=False))
     first, last = log.getvalue().splitlines()
-    assert "0/5000" in first and "5000/5000" in last and "\r" not in log.getvalue()
+    assert "0/5000" in first and "5000/5000" in last and (first + last).isprintable()

@@ -70,7 +70,8 @@ def test_every_config_lowers_for_accelerators_without_callbacks(name):
             assert "bf16" in text and not re.search(r"callback|stablehlo\.(send|outfeed)", text)
 
 
-@pytest.mark.parametrize("name", slow_unless(ARCHITECTURES, "vip_deeplab"))
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ARCHITECTURES)
 def test_each_architecture_trains(name, cli, tmp_path):
     config, overrides, _ = tables.RUNS[name]
     only_last = {"stages.stage1.steps": 0, "stages.stage2.steps": 0}

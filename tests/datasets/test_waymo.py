@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from tests.support.helpers import png, same_maps
+from tests.support.runs import TOY
 from tests.support.waymo_fixtures import CLASS_NUMBERS, segment, write_v1, write_v2
 from vps_jax import UserError
 from vps_jax.cameras.calibration import coverage
@@ -105,10 +106,10 @@ def test_from_downloads_to_a_submission(cli, tmp_path):
         f"--config.data.source={tmp_path}/data",
         "--config.data.frame_step=2",
     )
-    cli("--config=configs/mask2former_vps.py:smoke", *data, f"--workdir={tmp_path}/run")
+    cli(TOY, *data, f"--workdir={tmp_path}/run")
     scores = json.loads((tmp_path / "run/metrics.json").read_text())
     assert scores["frames"] == 10 and {"wstq", "waq", "miou"} <= scores.keys()
-    assert {"clip, stitching: strips", "clip, stitching: none"} < scores["trackers"].keys()
+    assert {"iou, stitching: strips", "iou, stitching: none"} < scores["trackers"].keys()
 
     evaluate = ("evaluate", f"--model={tmp_path}/run", f"--source={tmp_path}/data")
     cli(*evaluate, f"--output={tmp_path}/val")

@@ -13,7 +13,7 @@ import tensorflow_datasets as tfds
 import vps_jax
 import vps_jax.pipeline.builders
 from tests.support.helpers import snapshot
-from tests.training.test_train import history
+from tests.support.runs import history
 from vps_jax.datasets import get_dataset
 from vps_jax.datasets.base import Source
 from vps_jax.io.versions import Format

@@ -51,7 +51,7 @@ def segment(seed, sequence_ids=("a", "a")):
         frame, extrinsic = camera.frames[time], np.eye(4)
         extrinsic[:3, :3] = np.reshape(camera.calibration.rotation, (3, 3))
         truth = frame.label()
-        ids, local = np.unique(np.append(0, truth.instance), return_inverse=True)
+        ids, local = np.unique(np.append(np.int32(0), truth.instance), return_inverse=True)
         codes = 500 * CLASS_NUMBERS[truth.semantic] + local[1:].reshape(truth.slots.shape)
         return {
             "camera": number,

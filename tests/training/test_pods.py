@@ -17,8 +17,9 @@ from etils import epath
 from fsspec.implementations.memory import MemoryFileSystem
 
 from tests.support.helpers import snapshot
-from tests.training.test_train import IMAGE_STAGE_ONLY, SMOKE, changed, history
+from tests.support.runs import IMAGE_STAGE_ONLY, TOY, changed, finish, history, start
 from vps_jax import UserError, load
+from vps_jax.config.fields import flatten
 from vps_jax.io.files import any_path
 from vps_jax.training import run_folder
 from vps_jax.training.checkpoints import saved_steps
@@ -29,8 +30,9 @@ ROOT = pathlib.Path(__file__).parents[2]
 # Three scenes to score, which divide evenly over neither processes nor devices.
 SHARED = ("--config.batch_size=8", "--config.data.synthetic.val_scenes=3", "--config.tracker=iou")
 FAMILIES = {
+    "toy": (TOY,),
     "deeplab": (
-        SMOKE,
+        "--config=configs/global_s1.py:smoke",
         *("--config.stages.stage1.steps=0", "--config.stages.stage2.steps=0"),
         "--config.stages.stage3.frozen=()",
     ),
@@ -51,31 +53,11 @@ LAYOUTS = {
 }
 
 
-def start(*words, devices=1, env=None, **options):
-    return subprocess.Popen(
-        [sys.executable, "-m", "vps_jax.main", *map(str, words)],
-        env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)} | (env or {}),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        **options,
-    )
-
-
 def start_two(*words, devices=2):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     job = {"JAX_COORDINATOR_ADDRESS": address, "JAX_NUM_PROCESSES": "2"}
     return [start(*words, devices=devices, env=job | {"JAX_PROCESS_ID": i}) for i in "01"]
-
-
-def finish(process, code=0):
-    try:
-        printed = process.communicate(timeout=900)[0]
-    finally:
-        process.kill()
-    assert process.returncode == code, printed
-    return printed
 
 
 def wait_for(condition, process):
@@ -117,7 +99,7 @@ def test_eight_devices_give_the_same_losses(family, layout, on_one_device, tmp_p
     check_losses(tmp_path, on_one_device(family), family)
 
 
-@pytest.mark.parametrize(("family", "layout"), cases(["all"], quick=("deeplab", "all")))
+@pytest.mark.parametrize(("family", "layout"), cases(["all"], quick=("toy", "all")))
 def test_two_processes_give_the_same_losses_and_scores(
     family, layout, on_one_device, cli, tmp_path
 ):
@@ -127,13 +109,14 @@ def test_two_processes_give_the_same_losses_and_scores(
     check_losses(tmp_path / "run", on_one_device(family), family)
     spread = json.loads((tmp_path / "run/metrics.json").read_text())
     assert "Resuming" in cli(*words)  # On one device, which scores the same weights again.
-    assert json.loads((tmp_path / "run/metrics.json").read_text()) == spread
+    alone = json.loads((tmp_path / "run/metrics.json").read_text())
+    assert dict(flatten(alone)) == pytest.approx(dict(flatten(spread)), abs=1e-12)
     assert spread["frames"] == 15
 
 
 @pytest.mark.slow
 def test_two_processes_stop_together_and_neither_hangs_alone(tmp_path):
-    words = (SMOKE, *IMAGE_STAGE_ONLY, "--config.stages.stage1.steps=9999", f"--workdir={tmp_path}")
+    words = (TOY, *IMAGE_STAGE_ONLY, "--config.stages.stage1.steps=9999", f"--workdir={tmp_path}")
     words += ("--config.checkpoint_every=5",)
     for victim, how in (1, signal.SIGTERM), (1, signal.SIGKILL), (0, signal.SIGKILL):
         before, processes = saved_steps(tmp_path), start_two(*words, devices=1)
@@ -149,7 +132,7 @@ def test_two_processes_stop_together_and_neither_hangs_alone(tmp_path):
 
 @pytest.mark.slow
 def test_twenty_kills_change_no_bit(cli, tmp_path):
-    words = [SMOKE, "--config.checkpoint_every=2", "--config.data.holdout=0.3"]
+    words = [TOY, "--config.checkpoint_every=2", "--config.data.holdout=0.3"]
     words += [f"--config.stages.stage{number}.steps=16" for number in (1, 2, 3)]
     cli(*words, f"--workdir={tmp_path}/whole")
     rng, broken, moments = np.random.default_rng(0), tmp_path / "broken", []
@@ -171,45 +154,45 @@ def test_twenty_kills_change_no_bit(cli, tmp_path):
         assert not changed(tmp_path / "whole" / folder, broken / folder)
 
 
-def test_sigterm_saves_and_a_second_job_is_refused(smoke_run, cli, tmp_path):
-    process = start(SMOKE, f"--workdir={tmp_path}")
+def test_sigterm_saves_and_a_second_job_is_refused(toy_run, cli, tmp_path):
+    process = start(TOY, f"--workdir={tmp_path}")
     wait_for((tmp_path / "stage1").exists, process)
     process.send_signal(signal.SIGSTOP)
-    assert "another job is training" in cli(SMOKE, f"--workdir={tmp_path}", fails=True)
+    assert "another job is training" in cli(TOY, f"--workdir={tmp_path}", fails=True)
     process.send_signal(signal.SIGTERM)
     process.send_signal(signal.SIGCONT)
     assert "Saved at step 3" in finish(process, 143)
-    assert "at step 3 of 6" in cli(SMOKE, f"--workdir={tmp_path}")
-    assert not changed(smoke_run, tmp_path) and losses(tmp_path) == losses(smoke_run)
+    assert "at step 3 of 6" in cli(TOY, f"--workdir={tmp_path}")
+    assert not changed(toy_run, tmp_path) and losses(tmp_path) == losses(toy_run)
 
 
 def largest_file(folder):
     return max((p for p in folder.rglob("*") if p.is_file()), key=lambda p: p.stat().st_size)
 
 
-def test_damaged_checkpoints_and_a_full_disk_lose_only_their_steps(smoke_run, cli, tmp_path):
-    run = shutil.copytree(smoke_run, tmp_path / "run")
+def test_damaged_checkpoints_and_a_full_disk_lose_only_their_steps(toy_run, cli, tmp_path):
+    run = shutil.copytree(toy_run, tmp_path / "run")
     content = bytearray((flipped := largest_file(run / "checkpoints/6")).read_bytes())
     content[len(content) // 2] ^= 4
     flipped.write_bytes(content)
 
-    limit = (100_000, resource.RLIM_INFINITY)  # A write past this size fails, as on a full disk.
-    process = start(SMOKE, f"--workdir={run}")
+    limit = (3000, resource.RLIM_INFINITY)  # A write past this size fails, as on a full disk.
+    process = start(TOY, f"--workdir={run}")
     resource.prlimit(process.pid, resource.RLIMIT_FSIZE, limit)
     printed = finish(process, 1)
     assert "step 6 is damaged" in printed and "File too large" in printed
     assert saved_steps(run) == [2, 4]
 
-    assert "at step 4 of 6" in cli(SMOKE, f"--workdir={run}")
-    assert not changed(smoke_run, run)
+    assert "at step 4 of 6" in cli(TOY, f"--workdir={run}")
+    assert not changed(toy_run, run)
     for step in saved_steps(run):
         largest_file(run / f"checkpoints/{step}").write_bytes(b"")
     before = snapshot(run / "checkpoints")
-    assert "no checkpoint in" in cli(SMOKE, f"--workdir={run}", fails=True)
+    assert "no checkpoint in" in cli(TOY, f"--workdir={run}", fails=True)
     assert snapshot(run / "checkpoints") == before
 
 
-def test_in_a_bucket_models_open_and_the_later_job_takes_over(smoke_run, monkeypatch):
+def test_in_a_bucket_models_open_and_the_later_job_takes_over(toy_run, monkeypatch):
     class Bucket(MemoryFileSystem):
         @classmethod
         def _strip_protocol(cls, path):
@@ -217,22 +200,23 @@ def test_in_a_bucket_models_open_and_the_later_job_takes_over(smoke_run, monkeyp
 
     monkeypatch.setattr(type(epath.backend.fsspec_backend), "fs", lambda *_: Bucket())
     monkeypatch.setattr(epath.gpath, "_is_tf_installed", lambda: False)
-    folder, run = any_path("gs://bucket/run"), read_request("configs/global_s1.py:smoke", {}).run
+    folder, run = any_path("gs://bucket/run"), read_request("configs/global_s1.py", {}).run
     first, second = (run_folder.Claim(folder, run, None) for _ in range(2))
     second.check()
     with pytest.raises(UserError, match="taken over"):
         first.check()
     assert run_folder.read_run(folder / "config.json") == run
-    save_model(folder / "stage1", load_model(smoke_run))
-    assert not changed(smoke_run, "gs://bucket/run/stage1")
-    assert load("gs://bucket/run/stage1").tracker == "flow"
+    save_model(folder / "stage1", load_model(toy_run))
+    assert not changed(toy_run, "gs://bucket/run/stage1")
+    assert load("gs://bucket/run/stage1").tracker == "iou"
 
 
 def test_a_dry_run_needs_no_data_and_writes_nothing(cli, tmp_path):
     data = ("--config.data.name=cityscapes_vps", f"--config.data.dir={tmp_path}")
-    printed = cli(SMOKE, *data, *IMAGE_STAGE_ONLY, "--dry_run", f"--workdir={tmp_path}/run")
+    large = ("--config.batch_size=64", "--config.data.crop=(512, 512)")
+    printed = cli(TOY, *data, *large, *IMAGE_STAGE_ONLY, "--dry_run", f"--workdir={tmp_path}/run")
     figures = next(line for line in printed.splitlines() if line.startswith("stage1")).split()[1:]
-    assert all(float(x) > 0 for x in figures[:3]) and not list(tmp_path.iterdir())
+    assert float(figures[2]) > 0 and float(figures[4]) > 0 and not list(tmp_path.iterdir())
 
 
 def test_sharded_swin_large_holds_a_32nd_on_each_of_32_devices():

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.support.helpers import snapshot
-from tests.training.test_train import SMOKE, changed, history
+from tests.support.runs import TOY, changed, history
 from vps_jax import UserError
 from vps_jax.config.loading import load_config
 from vps_jax.training import run_folder
@@ -86,16 +86,16 @@ def test_a_run_that_saved_nothing_starts_afresh(recipe, folder):
     assert job_in(folder, read_request(recipe(), {"batch_size": "4"})).run.settings.batch_size == 4
 
 
-def test_a_finished_run_goes_on_with_more_steps(smoke_run, cli, tmp_path):
-    run = shutil.copytree(smoke_run, tmp_path / "run")
+def test_a_finished_run_goes_on_with_more_steps(toy_run, cli, tmp_path):
+    run = shutil.copytree(toy_run, tmp_path / "run")
     longer = (f"--config={run}/config.json", "--config.stages.stage3.steps=4")
     assert "at step 6 of 8" in cli(*longer)
     entries = history(run)
-    assert entries[:6] == history(smoke_run)
+    assert entries[:6] == history(toy_run)
     expected = [1e-4 * (1 - done / 4) ** 0.9 for done in (2, 3)]
     assert [entry["learning_rate"] for entry in entries[6:]] == pytest.approx(expected)
-    assert changed(smoke_run, run) and not changed(run, run / "stage3")
+    assert changed(toy_run, run) and not changed(run, run / "stage3")
 
     before = snapshot(run)
-    shorter = (SMOKE, "--config.stages.stage3.steps=3", f"--workdir={run}")
+    shorter = (TOY, "--config.stages.stage3.steps=3", f"--workdir={run}")
     assert "can't be cut to 3" in cli(*shorter, fails=True) and snapshot(run) == before

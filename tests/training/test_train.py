@@ -9,6 +9,7 @@ import pytest
 
 from tests.support import fixtures
 from tests.support.helpers import snapshot, write_tree
+from tests.support.runs import IMAGE_STAGE_ONLY, TOY, changed, history
 from vps_jax import UserError
 from vps_jax.config.loading import load_config
 from vps_jax.models.base import Model
@@ -19,69 +20,46 @@ from vps_jax.weights.model_files import load_model
 
 SMOKE = "--config=configs/global_s1.py:smoke"
 LABEL = "panoptic_maps/train/0000/000003.png"
-IMAGE_STAGE_ONLY = ("--config.stages.stage2.steps=0", "--config.stages.stage3.steps=0")
 
 
-def history(workdir):
-    return [json.loads(line) for line in (workdir / "history.jsonl").read_text().splitlines()]
-
-
-def changed(before, after):
-    before, after = load_model(before).weights, load_model(after).weights
-    return {path for path in before if before[path].tobytes() != after[path].tobytes()}
-
-
-def test_a_run_folder(smoke_run):
-    assert {"vpq", "stq", "per_class", "flow_error"} <= json.loads(
-        (smoke_run / "metrics.json").read_text()
-    ).keys()
-    report = (smoke_run / "report.html").read_text()
+def test_a_run_folder(toy_run):
+    assert {"vpq", "stq", "per_class"} <= json.loads((toy_run / "metrics.json").read_text()).keys()
+    report = (toy_run / "report.html").read_text()
     assert "&lt;b&gt;smoke &amp; café" in report and "<b>" not in report
     assert "window of 4" in report and report.count("<img") > 3
-    assert [entry["step"] for entry in history(smoke_run)] == [1, 2, 3, 4, 5, 6]
-    assert list((smoke_run / "tensorboard").glob("events*"))
+    assert [entry["step"] for entry in history(toy_run)] == [1, 2, 3, 4, 5, 6]
+    assert list((toy_run / "tensorboard").glob("events*"))
 
 
-def test_frozen_weights_and_statistics_stay_bit_identical(smoke_run):
-    second = changed(smoke_run / "stage1", smoke_run / "stage2")
-    assert {path.split("/")[0] for path in second} == {"video", "flow"}
+def test_frozen_weights_and_statistics_stay_bit_identical(toy_run):
+    second = changed(toy_run / "stage1", toy_run / "stage2")
+    assert {path.split("/")[0] for path in second} == {"video"}
     assert any(path.endswith("bn/mean") for path in second)
-    third = changed(smoke_run / "stage2", smoke_run / "stage3")
+    third = changed(toy_run / "stage2", toy_run / "stage3")
     assert not any("/bn/" in path for path in third)
-    assert {path.split("/")[0] for path in third} == {
-        "backbone",
-        "semantic",
-        "instance",
-        "video",
-        "flow",
-    }
+    assert {path.split("/")[0] for path in third} == {"backbone", "semantic", "video"}
 
 
-def test_evaluate_repeats_the_runs_scores(smoke_run, cli, tmp_path):
-    cli("evaluate", f"--model={smoke_run}", f"--json={tmp_path}/scores.json")
+def test_evaluate_repeats_the_runs_scores(toy_run, cli, tmp_path):
+    cli("evaluate", f"--model={toy_run}", f"--json={tmp_path}/scores.json")
     ours, theirs = (
-        json.loads(p.read_text()) for p in (tmp_path / "scores.json", smoke_run / "metrics.json")
+        json.loads(p.read_text()) for p in (tmp_path / "scores.json", toy_run / "metrics.json")
     )
     assert ours["per_class"] == theirs["per_class"]
 
 
-def test_other_classes_replace_the_head_and_bad_steps_are_skipped(smoke_run, cli, tmp_path):
+def test_other_classes_replace_the_head_and_bad_steps_are_skipped(toy_run, cli, tmp_path):
     source = write_tree(tmp_path / "mine", fixtures.custom_files())
     data = ("--config.data.name=custom", f"--config.data.source={source}")
-    start = (f"--config.init_from={smoke_run}", "--config.model.loss.center_weight=1e30")
-    overflow = "--config.model.loss.offset_weight=1e30"
-    printed = cli(SMOKE, *data, *start, overflow, *IMAGE_STAGE_ONLY, f"--workdir={tmp_path}/run")
+    start = (f"--config.init_from={toy_run}", "--config.model.loss_weight=3e38")
+    printed = cli(TOY, *data, *start, *IMAGE_STAGE_ONLY, f"--workdir={tmp_path}/run")
     assert "class head is replaced" in printed
     assert [entry["skipped"] for entry in history(tmp_path / "run")] == [1, 1]
-    fresh = {
-        path
-        for path in changed(smoke_run, tmp_path / "run")
-        if not path.startswith(("video/", "flow/"))
-    }
-    assert fresh == {"semantic/logits/kernel", "semantic/logits/bias"}
+    fresh = {path for path in changed(toy_run, tmp_path / "run") if not path.startswith("video/")}
+    assert fresh == {"semantic/kernel", "semantic/bias"}
     assert all(np.isfinite(x).all() for x in load_model(tmp_path / "run").weights.values())
     write_tree(source, {"panoptic_maps/train/0001/000000.png": fixtures.step_files()[LABEL]})
-    again = (SMOKE, *data, *start, overflow, *IMAGE_STAGE_ONLY, f"--workdir={tmp_path}/run")
+    again = (TOY, *data, *start, *IMAGE_STAGE_ONLY, f"--workdir={tmp_path}/run")
     assert "on other frames" in cli(*again, fails=True)
     assert "classes" in cli(
         "evaluate", f"--model={tmp_path}/run", "--dataset=synthetic", fails=True
@@ -92,7 +70,7 @@ def test_cityscapes_from_zips_to_a_scored_submission(cli, tmp_path):
     zips = ",".join(map(str, fixtures.cityscapes_zips(tmp_path / "downloads", size=(64, 128))))
     cli("prepare", "--dataset=cityscapes_vps", f"--source={zips}", f"--data_dir={tmp_path}/tfds")
     data = ("--config.data.name=cityscapes_vps", f"--config.data.dir={tmp_path}/tfds")
-    cli(SMOKE, *data, "--config.stages.stage3.steps=0", f"--workdir={tmp_path}/run")
+    cli(TOY, *data, "--config.stages.stage3.steps=0", f"--workdir={tmp_path}/run")
     assert load_model(tmp_path / "run/stage1").trained_on == ["cityscapes"]
 
     evaluate = ("evaluate", f"--model={tmp_path}/run", f"--data_dir={tmp_path}/tfds")
@@ -151,21 +129,17 @@ def test_config_mistakes_write_nothing(flag, message, cli, tmp_path):
 
 def test_another_frame_spacing_must_be_asked_for(cli, tmp_path):
     data = ("--config.data.name=cityscapes_dvps", f"--config.data.source={tmp_path}")
-    assert "--config.data.frame_step=5" in cli(
-        SMOKE, *data, f"--workdir={tmp_path}/run", fails=True
-    )
+    assert "--config.data.frame_step=5" in cli(TOY, *data, f"--workdir={tmp_path}/run", fails=True)
 
 
-def test_a_used_workdir_is_left_alone(smoke_run, cli, tmp_path):
-    before = snapshot(smoke_run)
-    printed = cli("--config=configs/local_s3.py:smoke", f"--workdir={smoke_run}", fails=True)
-    assert "another config: model.video.attention" in printed and snapshot(smoke_run) == before
-    kept = shutil.copytree(
-        smoke_run, tmp_path / "kept", ignore=shutil.ignore_patterns("checkpoints")
-    )
-    assert "no checkpoint to resume" in cli(SMOKE, f"--workdir={kept}", fails=True)
+def test_a_used_workdir_is_left_alone(toy_run, cli, tmp_path):
+    before = snapshot(toy_run)
+    printed = cli(SMOKE, f"--workdir={toy_run}", fails=True)
+    assert "another config: model.family" in printed and snapshot(toy_run) == before
+    kept = shutil.copytree(toy_run, tmp_path / "kept", ignore=shutil.ignore_patterns("checkpoints"))
+    assert "no checkpoint to resume" in cli(TOY, f"--workdir={kept}", fails=True)
     write_tree(tmp_path, {"notes.txt": "mine"})
-    assert "isn't an empty folder" in cli(SMOKE, f"--workdir={tmp_path}", fails=True)
+    assert "isn't an empty folder" in cli(TOY, f"--workdir={tmp_path}", fails=True)
 
 
 def test_accumulation_gives_the_whole_batchs_gradient():
@@ -196,13 +170,13 @@ def test_a_run_of_bad_steps_stops_the_job():
 
 def test_slow_steps_are_saved_by_the_clock(cli, tmp_path):
     flags = ("--config.checkpoint_minutes=1e-9", "--config.log_every=50")
-    cli(SMOKE, *IMAGE_STAGE_ONLY, *flags, f"--workdir={tmp_path}")
+    cli(TOY, *IMAGE_STAGE_ONLY, *flags, f"--workdir={tmp_path}")
     assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["1", "2"]
 
 
 def test_the_best_model_and_a_trace_are_kept(cli, tmp_path):
     often = ("--config.data.holdout=0.3", "--config.validate_every=1", "--profile")
-    cli(SMOKE, *IMAGE_STAGE_ONLY, *often, f"--workdir={tmp_path}")
+    cli(TOY, *IMAGE_STAGE_ONLY, *often, f"--workdir={tmp_path}")
     first, last = (x["validation/vpq"] for x in history(tmp_path) if "validation/vpq" in x)
     assert bool(changed(tmp_path / "best", tmp_path)) == (first >= last)
     assert list((tmp_path / "tensorboard").rglob("*.xplane.pb"))

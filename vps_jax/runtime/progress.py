@@ -1,8 +1,9 @@
 """Progress bars. In a log file, a bar is a line a minute."""
 
+import io
 import sys
-from collections.abc import Callable, Iterable
-from typing import Any, TextIO
+from collections.abc import Iterable
+from typing import Any
 
 from tqdm import tqdm
 
@@ -10,24 +11,15 @@ _SECONDS_A_LINE = 60
 
 
 class _Lines(tqdm):
-    disable: bool
+    """Prints each new status as a line, and never moves the cursor."""
 
-    @staticmethod
-    def status_printer(file: TextIO) -> Callable[[str], None]:
-        last = ""
+    _last = ""
 
-        def print_status(text: str) -> None:
-            nonlocal last
-            if text.strip() and text != last:
-                print(text, file=file, flush=True)
-            last = text
-
-        return print_status
-
-    def close(self) -> None:
-        if self.leave and not self.disable:
-            self.display()
-        self.disable = True
+    def display(self, msg: str | None = None, pos: int | None = None) -> bool:
+        if msg is None and (status := str(self)) != self._last:
+            print(status, file=sys.stderr, flush=True)
+            self._last = status
+        return False
 
 
 def progress(
@@ -37,6 +29,7 @@ def progress(
     if sys.stderr.isatty():
         return tqdm(items, title, total, **options)
     options |= {
+        "file": io.StringIO(),  # For the line ends that tqdm adds.
         "mininterval": _SECONDS_A_LINE,
         "maxinterval": float("inf"),
         "miniters": 1,

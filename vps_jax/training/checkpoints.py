@@ -44,26 +44,26 @@ def saved_steps(workdir: pathlib.Path) -> list[int]:
 
 
 @jax.jit
-def _checksums(arrays: Arrays) -> Arrays:
-    """For each array, the sum of its 32-bit words, each hashed with its place in the array."""
+def _checksum(array: jax.Array) -> jax.Array:
+    """The sum of its 32-bit words, each hashed with its place. Sharding doesn't change it."""
+    places = jnp.arange(array.size, dtype=jnp.uint32).reshape(array.shape)
+    words = array.view(jnp.uint32) ^ places * jnp.uint32(0x9E3779B9)
+    words = (words ^ words >> 16) * jnp.uint32(0x85EBCA6B)
+    return (words ^ words >> 13).sum(dtype=jnp.uint32)
 
-    def checksum(x: jax.Array) -> jax.Array:
-        places = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape)
-        words = x.view(jnp.uint32) ^ places * jnp.uint32(0x9E3779B9)
-        words = (words ^ words >> 16) * jnp.uint32(0x85EBCA6B)
-        return (words ^ words >> 13).sum(dtype=jnp.uint32)
 
-    return jax.tree.map(checksum, arrays)
+def _checksums(arrays: Arrays) -> dict[str, dict[str, int]]:
+    """One at a time: arrays have few shapes, and one program for all would compile for long."""
+    return jax.tree.map(lambda array: int(_checksum(array)), arrays)
 
 
 @jax.jit
-def _format_1_checksum(arrays: Arrays) -> jax.Array:
-    sums = [x.view(jnp.uint32).sum(dtype=jnp.uint32) for x in jax.tree.leaves(arrays)]
-    return jnp.stack(sums).sum(dtype=jnp.uint32)
+def _word_sum(array: jax.Array) -> jax.Array:
+    return array.view(jnp.uint32).sum(dtype=jnp.uint32)
 
 
-def _checksums_by_name(arrays: Arrays) -> dict[str, dict[str, int]]:
-    return jax.tree.map(int, jax.device_get(_checksums(arrays)))
+def _format_1_checksum(arrays: Arrays) -> int:
+    return sum(int(_word_sum(array)) for array in jax.tree.leaves(arrays)) % 2**32
 
 
 def _load(folder: pathlib.Path, shardings: Shardings) -> Checkpoint | None:
@@ -121,9 +121,9 @@ def _read_checked(folder: pathlib.Path, shardings: Shardings) -> Checkpoint | No
         return None
     position, arrays = checkpoint
     if "checksum" in position:
-        intact = position["checksum"] == int(_format_1_checksum(arrays))
+        intact = position["checksum"] == _format_1_checksum(arrays)
     else:
-        intact = position.get("checksums") == _checksums_by_name(arrays)
+        intact = position.get("checksums") == _checksums(arrays)
     return checkpoint if intact and str(position.get("step")) == folder.name else None
 
 
@@ -178,7 +178,7 @@ class Checkpoints:
         self._manager = ocp.CheckpointManager(_folder(workdir), options=options)
 
     def save(self, position: dict[str, Any], arrays: Arrays) -> None:
-        position = position | {"checksums": _checksums_by_name(arrays)}
+        position = position | {"checksums": _checksums(arrays)}
         items = {"position": ocp.args.JsonSave(position), "arrays": ocp.args.PyTreeSave(arrays)}
         with self._writing():
             self._manager.save(position["step"], args=ocp.args.Composite(**items), force=True)

@@ -1,0 +1,41 @@
+"""Each family's smoke run as users make it: a command, fully optimised, in bfloat16."""
+
+import json
+import math
+
+import pytest
+
+from tests.support.runs import changed, finish, history, start
+
+pytestmark = pytest.mark.first
+
+
+def run(recipe, workdir, *flags):
+    words = (f"--config=configs/{recipe}.py:smoke", "--config.precision=bfloat16", *flags)
+    optimised = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "0"}
+    assert "Report:" in finish(start(*words, f"--workdir={workdir}", env=optimised))
+    assert all(math.isfinite(entry["loss"]) and not entry["skipped"] for entry in history(workdir))
+    return json.loads((workdir / "metrics.json").read_text())
+
+
+def test_vps_transformer(tmp_path):
+    scores = run("global_s1", tmp_path, "--config.stages.stage1.steps=0")
+    assert (
+        list(scores["trackers"]) == ["flow", "memory", "iou", "none"] and scores["flow_error"] > 0
+    )
+    trained = changed(tmp_path / "stage2", tmp_path / "stage3")
+    assert not any("/bn/" in path for path in trained)
+    parts = {"backbone", "semantic", "instance", "video", "flow"}
+    assert {path.partition("/")[0] for path in trained} == parts
+
+
+def test_vip_deeplab(tmp_path):
+    only_last = ("--config.stages.stage1.steps=0", "--config.stages.stage2.steps=0")
+    assert "next_frame" in run("vip_deeplab", tmp_path, *only_last)["trackers"]
+    assert history(tmp_path)[0]["next_offset"] > 0
+
+
+def test_mask2former_on_a_rig(tmp_path):
+    scores = run("mask2former_vps", tmp_path)
+    assert scores["frames"] == 30 and {"wstq", "waq"} <= scores.keys()
+    assert {"clip", "memory", "clip, stitching: strips"} < scores["trackers"].keys()
