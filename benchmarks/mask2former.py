@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import Float32
 
 from benchmarks import scenes
 from benchmarks.networks import Stream
@@ -23,7 +24,7 @@ from vps_jax.structures import VOID
 _QUERIES = 100
 
 
-def _ideal_outputs() -> tuple[np.ndarray, np.ndarray]:
+def _ideal_outputs() -> tuple[Float32[np.ndarray, "Q _"], Float32[np.ndarray, "Q h w"]]:
     """The class and mask logits of a network that had learned a busy frame."""
     truth = scenes.clip(0, frames=1)[0][1]
     slots = resize_slots(truth.slots, (CROP[0] // 4, CROP[1] // 4))

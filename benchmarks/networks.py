@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import UInt8
 from ml_collections import ConfigDict
 
 from benchmarks.timing import median_seconds, seconds
@@ -22,7 +23,7 @@ from vps_jax.structures import Size
 from vps_jax.weights.model_files import SavedModel
 
 
-def random_frames(size: Size) -> np.ndarray:
+def random_frames(size: Size) -> UInt8[np.ndarray, "2 H W 3"]:
     return np.random.default_rng(0).integers(256, size=(2, *size, 3), dtype=np.uint8)
 
 

@@ -4,6 +4,7 @@ import cv2
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Float, Integer, UInt8
 
 from vps_jax.datasets.label_spaces import CITYSCAPES
 from vps_jax.datasets.synthetic.render import render
@@ -17,7 +18,9 @@ _TRAIN_IDS = np.array([CITYSCAPES.names.index(name) for name in LABELS.names])
 _STREET_FURNITURE = (3, 4, 5, 5, 5, 6, 7)  # Walls, fences, poles, lights and signs.
 
 
-def _roughen(codes: np.ndarray, rng: np.random.Generator, pixels: float) -> np.ndarray:
+def _roughen(
+    codes: Integer[np.ndarray, "h w"], rng: np.random.Generator, pixels: float
+) -> Integer[np.ndarray, "H W"]:
     """At full size, with outlines moved by about that many pixels."""
     shift = cv2.resize(rng.normal(0, pixels, (64, 128, 2)).astype(np.float32), SIZE[::-1])
     rows, columns = np.indices(SIZE) + np.moveaxis(shift, -1, 0)
@@ -28,7 +31,7 @@ def _roughen(codes: np.ndarray, rng: np.random.Generator, pixels: float) -> np.n
     return codes[rows, columns]
 
 
-def _codes(seed: int, time: int) -> np.ndarray:
+def _codes(seed: int, time: int) -> Integer[np.ndarray, "512 1024"]:
     """1000 × class + id: one street, with the traffic of two more, and furniture."""
     codes = np.zeros((512, 1024), np.int32)
     for layer in range(3):
@@ -48,13 +51,13 @@ def _codes(seed: int, time: int) -> np.ndarray:
     return codes
 
 
-def picture(time: int) -> np.ndarray:
-    """[512, 1024, 3] of one street."""
+def picture(time: int) -> UInt8[np.ndarray, "512 1024 3"]:
+    """A frame of one street."""
     street = Street((7, 0, 0))
     return render(street.shapes, street.camera, time, (512, 1024), street.light).image
 
 
-def _panoptic(codes: np.ndarray) -> Panoptic:
+def _panoptic(codes: Integer[np.ndarray, "H W"]) -> Panoptic:
     """Track ids are the codes, so they differ across classes."""
     things = CITYSCAPES.thing_table
     return Panoptic.from_codes(codes, lambda code: (code // 1000, code * things[code // 1000]))
@@ -72,7 +75,7 @@ def clip(seed: int, frames: int = 6) -> list[tuple[Panoptic, Panoptic]]:
 
 
 @jax.jit
-def ideal_heads(frame: Panoptic) -> list[jax.Array]:
+def ideal_heads(frame: Panoptic) -> list[Float[Array, "h w _"]]:
     """The stride-4 logits, heatmap and offsets of a network that had learned this frame."""
     targets = make_targets(*frame[:3], CITYSCAPES.thing_table, sigma=8, small_area=0)
     logits = jax.nn.one_hot(targets.semantic, len(CITYSCAPES), axis=0)

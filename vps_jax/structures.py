@@ -1,14 +1,27 @@
-"""The types that readers, models, trackers, metrics and drawing exchange."""
+"""The types that readers, models, trackers, metrics and drawing exchange.
+
+In shapes, H and W are a frame's height and width, and h and w those of a smaller map. S counts
+slots, K classes, B clips and T frames.
+"""
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
+from jaxtyping import Bool, Float, Float32, Int32, Integer, Shaped, UInt8
+from numpy.typing import ArrayLike
 
 from vps_jax.errors import UserError
 
-Array = Any  # A NumPy or a JAX array.
+if TYPE_CHECKING:
+    from jax import Array as JaxArray
+
+    AnyArray = np.ndarray | JaxArray
+else:  # JAX takes a second to import. Given Any, jaxtyping checks just the shape and the dtype.
+    JaxArray = AnyArray = Any
+
+Seconds = Float[JaxArray, ""] | float
 Size = tuple[int, int]  # (height, width) in pixels.
 
 VOID = 255  # The class of pixels that have none.
@@ -22,7 +35,9 @@ def slot_dtype(num_slots: int) -> type[np.unsignedinteger]:
     return np.uint8 if num_slots <= 256 else np.uint16
 
 
-def find_runs(*maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def find_runs(
+    *maps: Shaped[np.ndarray, "*pixels"],
+) -> tuple[Integer[np.ndarray, "runs"], Integer[np.ndarray, "runs"]]:
     """Starts and lengths of the runs, in row-major order, over which no map changes."""
     changed = np.zeros(maps[0].size, bool)
     changed[:1] = True
@@ -33,39 +48,42 @@ def find_runs(*maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return starts, np.diff(starts, append=changed.size)
 
 
-class Panoptic(NamedTuple):
+class Panoptic[A: AnyArray = np.ndarray](NamedTuple):
     """One frame's segments: a map of slots, and a table that says what each slot is.
 
     Slot 0 is void. A slot may cover no pixel. Stuff has track id 0; so has a crowd of things.
+    A plain `Panoptic` holds NumPy arrays. Models and trackers pass a `Panoptic[jax.Array]`.
     """
 
-    slots: Array  # [H, W] uint8 or uint16
-    classes: Array  # [S] int32
-    track_ids: Array  # [S] int32
-    scores: Array  # [S] float32, 0 to 1
+    slots: Integer[A, "H W"]  # uint8, or uint16 with more than 256 slots.
+    classes: Int32[A, "S"]
+    track_ids: Int32[A, "S"]
+    scores: Float32[A, "S"]  # From 0 to 1.
 
     @property
-    def semantic(self) -> Array:
-        """[H, W] classes, VOID where there is none."""
-        return self.classes[self.slots]
+    def semantic(self) -> Integer[A, "H W"]:
+        """Each pixel's class, and VOID where there is none."""
+        return cast(A, self.classes[self.slots])
 
     @property
-    def instance(self) -> Array:
-        """[H, W] track ids."""
-        return self.track_ids[self.slots]
+    def instance(self) -> Integer[A, "H W"]:
+        """Each pixel's track id."""
+        return cast(A, self.track_ids[self.slots])
 
-    def with_round_table(self) -> Panoptic:
+    def with_round_table(self) -> "Panoptic":
         """With empty slots added, up to one of three lengths, so that jitted code is reused."""
         length = next(n for n in (32, 256, MAX_SEGMENTS + 1) if n >= len(self.classes))
         padding = (0, length - len(self.classes))
         classes = np.pad(self.classes, padding, constant_values=VOID)
-        return Panoptic(self.slots, classes, *(np.pad(x, padding) for x in self[2:]))
+        return Panoptic(np.asarray(self.slots), classes, *(np.pad(x, padding) for x in self[2:]))
 
     @classmethod
     def from_codes(
-        cls, codes: np.ndarray, decode: Callable[[np.ndarray], tuple[Array, Array]]
-    ) -> Panoptic:
-        """From an [H, W] map in any integer encoding.
+        cls,
+        codes: Integer[np.ndarray, "H W"],
+        decode: Callable[[np.ndarray], tuple[ArrayLike, ArrayLike]],
+    ) -> "Panoptic":
+        """From a map in any integer encoding.
 
         `decode` takes the distinct codes, as int64, and returns their classes and track ids.
         """
@@ -81,7 +99,7 @@ class Panoptic(NamedTuple):
             )
         slot_of_run = slot_of_code[1:].astype(slot_dtype(len(keys)))[code_of_run]
         keys[0] = VOID << 32
-        return cls(
+        return Panoptic(
             slots=np.repeat(slot_of_run, lengths).reshape(codes.shape),
             classes=(keys >> 32).astype(np.int32),
             track_ids=(keys & MAX_TRACK_ID).astype(np.int32),
@@ -89,7 +107,7 @@ class Panoptic(NamedTuple):
         )
 
     @classmethod
-    def from_maps(cls, semantic: Array, instance: Array) -> Panoptic:
+    def from_maps(cls, semantic: ArrayLike, instance: ArrayLike) -> "Panoptic":
         """From [H, W] classes and [H, W] track ids."""
         semantic, instance = np.asarray(semantic), np.asarray(instance)
         if semantic.ndim != 2 or semantic.shape != instance.shape or not semantic.size:
@@ -123,15 +141,15 @@ class LabelSpace:
         return len(self.names)
 
     @property
-    def thing_table(self) -> np.ndarray:
-        """[256] bool, to be indexed by class. VOID is no thing."""
+    def thing_table(self) -> Bool[np.ndarray, "256"]:
+        """Whether each class is a thing. VOID is no thing."""
         return np.pad(np.array(self.is_thing, bool), (0, VOID + 1 - len(self)))
 
-    def same_classes(self, other: LabelSpace) -> bool:
+    def same_classes(self, other: "LabelSpace") -> bool:
         return (self.names, self.is_thing) == (other.names, other.is_thing)
 
     @classmethod
-    def from_json(cls, fields: dict[str, Sequence[Any]]) -> LabelSpace:
+    def from_json(cls, fields: dict[str, Sequence[Any]]) -> "LabelSpace":
         """The inverse of `dataclasses.asdict`."""
         return cls(
             tuple(fields["names"]),
@@ -151,25 +169,28 @@ class ClipSpec(NamedTuple):
     max_gap: int = 1
 
 
-class Clip(NamedTuple):
+class Clip[A: AnyArray = np.ndarray](NamedTuple):
     """A batch of training clips. The labelled frames of a clip share one table of slots."""
 
-    images: Array  # [B, T, H, W, 3] uint8
-    slots: Array  # [B, L, H, W] uint8
-    classes: Array  # [B, S] int32
-    track_ids: Array  # [B, S] int32
-    valid: Array  # [B, H, W] bool: False on padding.
-    has_past: Array  # [B] bool: False where the earlier frames only repeat the last.
+    images: UInt8[A, "B T H W 3"]
+    slots: UInt8[A, "B L H W"]  # Of the last L frames.
+    classes: Int32[A, "B S"]
+    track_ids: Int32[A, "B S"]
+    valid: Bool[A, "B H W"]  # False on padding.
+    has_past: Bool[A, "B"]  # False where the earlier frames only repeat the last.
 
 
 class Detection(NamedTuple):
     """What a model finds in one frame, before tracking. Its track ids hold for this frame only."""
 
-    panoptic: Panoptic
-    flow: Array | None = None  # [H/4, W/4, 2] (dy, dx) in pixels, from this frame to the last.
-    logits: Array | None = None  # [H/4, W/4, classes]
-    previous_slots: Array | None = None  # [H, W]: the last frame again, under this frame's table.
-    carried_slots: Array | None = None  # [H, W]: this frame again, under the last frame's table.
-    embeddings: Array | None = None  # [S, D] float32: how each slot looks.
-    image: Array | None = None  # [H, W, 3] uint8: the frame.
-    seconds: Array = 1 / DEFAULT_RATE  # Since the last frame.
+    panoptic: Panoptic[JaxArray]
+    # At OUTPUT_STRIDE, as the logits are: (dy, dx) in pixels, from this frame to the last.
+    flow: Float[JaxArray, "h w 2"] | None = None
+    logits: Float[JaxArray, "h w K"] | None = None
+    # The last frame segmented again, under this frame's table.
+    previous_slots: Integer[JaxArray, "H W"] | None = None
+    # This frame segmented again, under the last frame's table.
+    carried_slots: Integer[JaxArray, "H W"] | None = None
+    embeddings: Float32[JaxArray, "S D"] | None = None  # Of each slot's appearance.
+    image: UInt8[JaxArray, "H W 3"] | None = None
+    seconds: Seconds = 1 / DEFAULT_RATE  # Since the last frame.

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
+from jaxtyping import Float, Float32, UInt8
 
 from vps_jax.cameras.calibration import Calibration, pixel_grid
 from vps_jax.io.scaling import resize_image
@@ -12,16 +13,16 @@ from vps_jax.io.scaling import resize_image
 MAX_WIDTH = 3840
 
 
-def _angles(rays: np.ndarray) -> np.ndarray:
-    """[2, N] radians to the right of straight ahead, and radians down."""
+def _angles(rays: Float[np.ndarray, "N 3"]) -> Float[np.ndarray, "2 N"]:
+    """Radians to the right of straight ahead, and radians down."""
     return -np.stack(
         [np.arctan2(rays[:, 1], rays[:, 0]), np.arctan2(rays[:, 2], np.hypot(*rays.T[:2]))]
     )
 
 
 @functools.lru_cache(maxsize=2)
-def _sources(rig: tuple[Calibration, ...]) -> np.ndarray:
-    """[2, H, W] (u, v): where each pixel of a spherical panorama lies in `_in_a_row`'s picture."""
+def _sources(rig: tuple[Calibration, ...]) -> Float32[np.ndarray, "2 H W"]:
+    """The (u, v) at which each pixel of a spherical panorama lies in `_in_a_row`'s picture."""
     corners = np.hstack([_angles(c.rays(pixel_grid(c.size, 1 + min(c.size) // 32))) for c in rig])
     low, span = corners.min(1), np.ptp(corners, axis=1)
     scale = min(rig[0].intrinsic[0], MAX_WIDTH / span.max())  # Pixels a radian.
@@ -41,14 +42,14 @@ def _sources(rig: tuple[Calibration, ...]) -> np.ndarray:
     return np.ascontiguousarray(sources.T).reshape(2, height, width)
 
 
-def _in_a_row(pictures: Sequence[np.ndarray]) -> np.ndarray:
+def _in_a_row(pictures: Sequence[UInt8[np.ndarray, "_ _ 3"]]) -> UInt8[np.ndarray, "H W 3"]:
     height = max(map(len, pictures))
     return np.hstack([np.pad(x, ((height - len(x), 0), (0, 0), (0, 0))) for x in pictures])
 
 
 def panorama(
-    pictures: Sequence[np.ndarray], rig: Sequence[Calibration] | None = None
-) -> np.ndarray:
+    pictures: Sequence[UInt8[np.ndarray, "_ _ 3"]], rig: Sequence[Calibration] | None = None
+) -> UInt8[np.ndarray, "H W 3"]:
     """Projected by the `rig` or, without one, side by side on their bottom rows."""
     if len(pictures) == 1:
         return pictures[0]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Integer
 
 from vps_jax.cameras.calibration import Calibration, pixel_grid
 from vps_jax.errors import UserError, choose
@@ -26,10 +27,10 @@ class Seam(NamedTuple):
     """Pixels of two cameras that show the same thing."""
 
     cameras: tuple[int, int]
-    pixels: tuple[np.ndarray, np.ndarray]  # Each [N, 2] (u, v).
+    pixels: tuple[Integer[np.ndarray, "N 2"], Integer[np.ndarray, "N 2"]]  # Each is (u, v).
 
 
-def _grid(size: Size) -> np.ndarray:
+def _grid(size: Size) -> Integer[np.ndarray, "N 2"]:
     return pixel_grid(size, max(1, min(size[0], size[1] // _SAMPLED_COLUMNS)))
 
 

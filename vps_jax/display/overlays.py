@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
+from jaxtyping import UInt8
 
 from vps_jax.errors import UserError
 from vps_jax.io.scaling import resize_image, resize_slots
@@ -23,8 +24,11 @@ def track_color(track_id: int) -> tuple[int, int, int]:
 
 def overlay(
     frame: np.ndarray, panoptic: Panoptic, labels: LabelSpace, opacity: float = 0.55
-) -> np.ndarray:
-    """[H, W, 3] uint8: stuff in its class colour, objects in their own and outlined, void dark."""
+) -> UInt8[np.ndarray, "H W 3"]:
+    """Draws stuff in its class colour, objects in their own and outlined, and void dark.
+
+    `frame` is RGB, and has the result's size.
+    """
     slots, classes, ids = (np.asarray(x) for x in panoptic[:3])
     if frame.shape != (*slots.shape, 3):
         raise UserError(f"the frame is {frame.shape}, and the result {slots.shape}.")
@@ -43,14 +47,16 @@ def overlay(
 
 
 def overlay_at_width(
-    frame: np.ndarray, panoptic: Panoptic, labels: LabelSpace, width: int
-) -> np.ndarray:
+    frame: UInt8[np.ndarray, "H W 3"], panoptic: Panoptic, labels: LabelSpace, width: int
+) -> UInt8[np.ndarray, "h w 3"]:
     size = (max(1, round(frame.shape[0] * width / frame.shape[1])), width)
     resized = panoptic._replace(slots=resize_slots(panoptic.slots, size))
     return overlay(resize_image(frame, size), resized, labels)
 
 
-def tile(pictures: Sequence[np.ndarray], columns: int, gap: int = 4) -> np.ndarray:
+def tile(
+    pictures: Sequence[UInt8[np.ndarray, "_ _ 3"]], columns: int, gap: int = 4
+) -> UInt8[np.ndarray, "H W 3"]:
     """RGB pictures in a grid, on white."""
     height, width = (max(picture.shape[axis] for picture in pictures) + gap for axis in (0, 1))
     rows = -(-len(pictures) // columns)

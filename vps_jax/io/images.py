@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import cv2
 import numpy as np
+from jaxtyping import Integer, UInt8
 from PIL import Image, ImageOps
 
 from vps_jax.errors import UserError
@@ -37,8 +38,8 @@ def _opened(content: bytes, formats: tuple[str, ...]) -> Iterator[Image.Image]:
         raise UserError(f"a damaged image ({error}).") from None
 
 
-def decode_image(content: bytes) -> np.ndarray:
-    """[H, W, 3] uint8 RGB, upright."""
+def decode_image(content: bytes) -> UInt8[np.ndarray, "H W 3"]:
+    """RGB, turned upright by its EXIF data."""
     with _opened(content, _FORMATS) as image:
         if image.mode in ("I", "F"):
             raise UserError("32-bit pixels have no set range. Save the image with 8 or 16 bits.")
@@ -50,8 +51,8 @@ def decode_image(content: bytes) -> np.ndarray:
         return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def decode_values(content: bytes) -> np.ndarray:
-    """The [H, W] integers of a one-channel PNG: grey levels, or a palette's indices."""
+def decode_values(content: bytes) -> Integer[np.ndarray, "H W"]:
+    """The integers of a one-channel PNG: grey levels, or a palette's indices."""
     with _opened(content, ("PNG",)) as image:
         if image.mode not in ("RGB", "RGBA"):
             values = np.asarray(image.getchannel(0) if image.mode == "LA" else image)
@@ -62,8 +63,8 @@ def decode_values(content: bytes) -> np.ndarray:
     return channels[..., 0]
 
 
-def decode_colors(content: bytes, allow_grey: bool = False) -> np.ndarray:
-    """The [H, W] uint32 codes R + 256·G + 65536·B of a PNG of any colour type and depth."""
+def decode_colors(content: bytes, allow_grey: bool = False) -> Integer[np.ndarray, "H W"]:
+    """The uint32 codes R + 256·G + 65536·B of a PNG of any colour type and depth."""
     with _opened(content, ("PNG",)) as image:
         if image.mode == "RGB" and content[_BIT_DEPTH] == 8:  # Pillow is twice as fast as OpenCV.
             words = np.frombuffer(image.tobytes("raw", "RGBX"), "<u4")
@@ -89,7 +90,7 @@ def has_palette(content: bytes) -> bool:
         return image.mode == "P"
 
 
-def _decode_channels(content: bytes) -> np.ndarray:
+def _decode_channels(content: bytes) -> Integer[np.ndarray, "H W *C"]:
     """BGR or BGRA at the file's own depth, which Pillow would cut to 8 bits."""
     channels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
     if channels is None:
@@ -97,8 +98,8 @@ def _decode_channels(content: bytes) -> np.ndarray:
     return channels
 
 
-def encode_image(pixels: np.ndarray, suffix: str = ".png") -> bytes:
-    """[H, W, 3] RGB (a fourth channel is dropped), or [H, W] of 8 or 16 bits."""
+def encode_image(pixels: Integer[np.ndarray, "H W *C"], suffix: str = ".png") -> bytes:
+    """RGB (a fourth channel is dropped), or one channel of 8 or 16 bits."""
     if pixels.ndim == 3:
         pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
     return cv2.imencode(suffix, pixels)[1].tobytes()

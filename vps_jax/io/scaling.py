@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from jaxtyping import Integer, Shaped, UInt8
 
 from vps_jax.structures import Size
 
@@ -25,19 +26,21 @@ def interpolation(old: Size, new: Size) -> int:
     return cv2.INTER_AREA if new[0] < old[0] else cv2.INTER_LINEAR
 
 
-def resize_image(image: np.ndarray, size: Size) -> np.ndarray:
+def resize_image(image: Shaped[np.ndarray, "h w *C"], size: Size) -> Shaped[np.ndarray, "H W *C"]:
     if image.shape[:2] == size:
         return image
     return cv2.resize(image, size[::-1], interpolation=interpolation(image.shape[:2], size))
 
 
-def resize_slots(slots: np.ndarray, size: Size) -> np.ndarray:
+def resize_slots(slots: Integer[np.ndarray, "h w"], size: Size) -> Integer[np.ndarray, "H W"]:
     if slots.shape == size:
         return slots
     return cv2.resize(slots, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
 
 
-def pad_image(image: np.ndarray, size: Size, top: int = 0, left: int = 0) -> np.ndarray:
+def pad_image(
+    image: UInt8[np.ndarray, "h w 3"], size: Size, top: int = 0, left: int = 0
+) -> UInt8[np.ndarray, "H W 3"]:
     """Puts an RGB image at (top, left) of a canvas of `size`."""
     bottom, right = size[0] - top - image.shape[0], size[1] - left - image.shape[1]
     return cv2.copyMakeBorder(

@@ -10,6 +10,7 @@ from typing import cast
 
 import av
 import numpy as np
+from jaxtyping import UInt8
 
 from vps_jax.errors import UserError, about
 from vps_jax.io.clock import Timed, with_seconds
@@ -45,7 +46,7 @@ class Video(Timed):
                     self.rate = Fraction(rate.numerator, rate.denominator)
                 self.length = stream.frames or None
 
-    def timed(self) -> Iterator[tuple[np.ndarray, float]]:
+    def timed(self) -> Iterator[tuple[UInt8[np.ndarray, "H W 3"], float]]:
         if self.files:
             images = thread_map(lambda path: File.at(path).decode(decode_image), self.files)
             yield from with_seconds(images, None)
@@ -80,7 +81,9 @@ def _is_image(path: pathlib.Path) -> bool:
     return bool(re.fullmatch(IMAGE_SUFFIX, path.suffix.lower())) and not is_stray(path.name)
 
 
-def _decode(stream: av.VideoStream, rate: Fraction) -> Iterator[tuple[np.ndarray, float]]:
+def _decode(
+    stream: av.VideoStream, rate: Fraction
+) -> Iterator[tuple[UInt8[np.ndarray, "H W 3"], float]]:
     check_frame_size(stream.cctx.height, stream.cctx.width)
     # Otherwise the decoder hides damage by repeating or smearing parts of other frames.
     stream.cctx.options = {"err_detect": "explode"}
@@ -127,7 +130,7 @@ class VideoWriter:
         self._size: tuple[int, int] | None = None
         self._period, self._time = 1 / float(rate), 0.0
 
-    def write(self, picture: np.ndarray, seconds: float | None = None) -> None:
+    def write(self, picture: UInt8[np.ndarray, "H W 3"], seconds: float | None = None) -> None:
         """`seconds` is the time since the last picture, where the rate varies."""
         codec = self._stream.cctx
         if self._size is None:

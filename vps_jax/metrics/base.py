@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from jaxtyping import Float, Int64, Integer, Real
 
 from vps_jax.errors import UserError
 from vps_jax.ops.overlap import overlap_table
@@ -17,32 +18,32 @@ _RUNS_A_CALL = 1 << 15
 class Overlaps(NamedTuple):
     """Each pair of a true and a predicted segment that share pixels, void included."""
 
-    truth: np.ndarray  # [N] int64 keys; see `class_of` and `id_of`.
-    prediction: np.ndarray  # [N] int64 keys
-    area: np.ndarray  # [N] float64 pixels
-    weighted: np.ndarray  # [N] the same, with each pixel shared among the cameras that see it.
+    truth: Int64[np.ndarray, "N"]  # Keys; see `class_of` and `id_of`.
+    prediction: Int64[np.ndarray, "N"]
+    area: Float[np.ndarray, "N"]  # In pixels.
+    weighted: Float[np.ndarray, "N"]  # Each pixel is shared among the cameras that see it.
 
 
 VOID_KEY = VOID << 32
 
 
-def class_of(keys: np.ndarray) -> np.ndarray:
+def class_of(keys: Integer[np.ndarray, "*N"]) -> Integer[np.ndarray, "*N"]:
     return keys >> 32
 
 
-def id_of(keys: np.ndarray) -> np.ndarray:
+def id_of(keys: Integer[np.ndarray, "*N"]) -> Integer[np.ndarray, "*N"]:
     return keys & 0xFFFFFFFF
 
 
-def _keys(panoptic: Panoptic) -> np.ndarray:
+def _keys(panoptic: Panoptic) -> Int64[np.ndarray, "S"]:
     classes = np.asarray(panoptic.classes, np.int64)
     return np.where(classes == VOID, VOID_KEY, classes << 32 | np.asarray(panoptic.track_ids))
 
 
 def count_overlaps(
-    truth: Panoptic, prediction: Panoptic, coverage: np.ndarray | None = None
+    truth: Panoptic, prediction: Panoptic, coverage: Real[np.ndarray, "H W"] | None = None
 ) -> Overlaps:
-    """`coverage` is [H, W]: the number of cameras that see each pixel."""
+    """`coverage` is the number of cameras that see each pixel."""
     maps = np.asarray(truth.slots), np.asarray(prediction.slots)
     if maps[0].shape != maps[1].shape:
         true_size, size = (f"{slots.shape[1]}×{slots.shape[0]}" for slots in maps)
@@ -62,8 +63,10 @@ def count_overlaps(
     return Overlaps(_keys(truth)[row], _keys(prediction)[column], area[pairs], weighted[pairs])
 
 
-def _count_runs(runs: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """The table is fed [3, N] runs, not pixels: far fewer, and one shape for any frame size."""
+def _count_runs(
+    runs: Integer[np.ndarray, "3 N"], shape: tuple[int, int]
+) -> Float[np.ndarray, "rows columns"]:
+    """The table is fed runs, not pixels: far fewer, and one shape for any frame size."""
     runs = np.pad(runs.astype(np.int32), ((0, 0), (0, -runs.shape[1] % _RUNS_A_CALL)))
     side = max(256, 1 << (max(shape) - 1).bit_length())
     table = np.zeros(shape)
@@ -81,7 +84,9 @@ def mean_or_none(values: Any) -> float | None:
     return float(values.mean()) if values.size else None
 
 
-def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+def ratio(
+    numerator: Real[np.ndarray, "*N"], denominator: Real[np.ndarray, "*N"]
+) -> Float[np.ndarray, "*N"]:
     """NaN where there is nothing to divide by."""
     return numerator / np.where(denominator > 0, denominator, np.nan)
 
@@ -98,12 +103,12 @@ class Metric:
         prediction: Panoptic,
         sequence: Hashable = 0,
         scene: str = "",
-        coverage: np.ndarray | None = None,
+        coverage: Real[np.ndarray, "H W"] | None = None,
     ) -> None:
         """Adds a frame. Give each sequence's frames in order.
 
         Track ids hold within a sequence or, for STQ, within all the cameras of a `scene`. STQ
-        weighs each pixel by 1 / `coverage`, the [H, W] number of cameras that see it.
+        weighs each pixel by 1 / `coverage`, the number of cameras that see it.
         """
         self.add(count_overlaps(truth, prediction, coverage), sequence, scene)
 

@@ -32,10 +32,11 @@ class Mistakes(Metric):
         held = is_found[is_true] & (2 * area > np.bincount(row, area)[row])
         holders = overlaps.prediction[is_true][held].tolist()
         np.add.at(self._counts[0], class_of(objects), 1)
-        for key, holder in zip(objects[row[held]].tolist(), holders):
+        keys = objects[row[held]]
+        for key, label, holder in zip(keys.tolist(), class_of(keys), holders):
             switched = self._holders.get((sequence, key), holder) != holder
             self._holders[sequence, key] = holder
-            self._counts[1:, class_of(key)] += switched, holders.count(holder) > 1
+            self._counts[1:, label] += switched, holders.count(holder) > 1
 
     def _merge(self, other: Self) -> None:
         self._counts += other._counts

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 import numpy as np
+from jaxtyping import Int64, Integer, Real
 
 from vps_jax.errors import UserError
 from vps_jax.metrics.base import Metric, Overlaps, Totals, class_of, id_of, mean_or_none, ratio
@@ -42,13 +43,16 @@ class VPQ(Metric):
                 counts += self._match(Overlaps(*map(np.concatenate, zip(*frames[-window:]))))
 
     @staticmethod
-    def _tubes(keys: np.ndarray, by_id: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _tubes(
+        keys: Int64[np.ndarray, "N"], by_id: bool
+    ) -> tuple[Int64[np.ndarray, "tubes"], Integer[np.ndarray, "N"]]:
         """Each tube's key, and each entry's tube."""
         names = np.where(id_of(keys) != 0, -id_of(keys), keys) if by_id else keys
         _, first, tube = np.unique(names, return_index=True, return_inverse=True)
         return keys[first], tube
 
-    def _match(self, overlaps: Overlaps) -> np.ndarray:
+    def _match(self, overlaps: Overlaps) -> Real[np.ndarray, "4 K"]:
+        """For each class in one window: the sum of the matches' IoUs, TP, FP and FN."""
         true_keys, row = self._tubes(overlaps.truth, by_id=False)
         keys, column = self._tubes(overlaps.prediction, self.ids_span_classes)
         true_class, predicted_class = class_of(true_keys), class_of(keys)
@@ -61,16 +65,16 @@ class VPQ(Metric):
         area, on_void = table.sum(0), table[void].sum(0)
         union = table.sum(1, keepdims=True) + area - table - on_void
         matched = same_class & ~(void | crowd)[:, None] & (2 * table > union)
-        excused = 2 * (on_void + (table * same_class)[crowd].sum(0)) > area
-        false = ~matched.any(0) & ~excused & (predicted_class != VOID)
-        missed = ~matched.any(1) & ~void & ~crowd
+        ignored = 2 * (on_void + (table * same_class)[crowd].sum(0)) > area
+        false_positive = ~matched.any(0) & ~ignored & (predicted_class != VOID)
+        false_negative = ~matched.any(1) & ~void & ~crowd
 
         def per_class(classes: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
             return np.bincount(classes, weights, len(self.labels))
 
         found = true_class[np.nonzero(matched)[0]]
         ious = per_class(found, table[matched] / union[matched])
-        errors = per_class(predicted_class[false]), per_class(true_class[missed])
+        errors = per_class(predicted_class[false_positive]), per_class(true_class[false_negative])
         return np.stack([ious, per_class(found), *errors])
 
     def _merge(self, other: Self) -> None:

@@ -4,15 +4,16 @@ from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Integer, UInt8
 
 from vps_jax.config.model_settings import ModelSettings
-from vps_jax.structures import Array, Clip, ClipSpec, Detection, LabelSpace, Size
+from vps_jax.structures import Clip, ClipSpec, Detection, LabelSpace, Size
 
 SIZE_MULTIPLE = 32  # Frames are padded to a multiple of this many pixels.
 
 
-def within(extent: Array, size: Size) -> Array:
-    """[H, W] bool: the pixels of a padded frame that aren't padding."""
+def within(extent: Integer[Array, "2"], size: Size) -> Bool[Array, "H W"]:
+    """The pixels of a padded frame that aren't padding."""
     return (jnp.arange(size[0])[:, None] < extent[0]) & (jnp.arange(size[1]) < extent[1])
 
 
@@ -43,20 +44,25 @@ class Model(nn.Module):
         """The submodules that may start afresh when the rest comes from another model."""
         return ()
 
-    def loss(self, clip: Clip) -> dict[str, Array]:
+    def loss(self, clip: Clip[Array]) -> dict[str, Float[Array, ""]]:
         """Weighted scalar terms, to be summed."""
         raise NotImplementedError
 
     def step(
-        self, memory: Any, started: Array, image: Array, extent: Array, fill_void: bool
+        self,
+        memory: Any,
+        started: Bool[Array, ""],
+        image: UInt8[Array, "H W 3"],
+        extent: Integer[Array, "2"],
+        fill_void: bool,
     ) -> tuple[Any, Detection]:
         """Segments the next frame of a stream, and returns the new memory too.
 
         Args:
             memory: from the last step. None asks for its shapes, and creates every parameter.
             started: False on a stream's first frame, when `memory` holds only zeros.
-            image: [H, W, 3] uint8, padded to SIZE_MULTIPLE.
-            extent: [2] int32, the height and width without padding. Padding comes out void.
+            image: RGB, padded to SIZE_MULTIPLE.
+            extent: the height and width without padding. Padding comes out void.
             fill_void: whether leftover pixels take the best stuff class.
         """
         raise NotImplementedError

@@ -8,12 +8,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import traverse_util
+from jaxtyping import PRNGKeyArray
 
 from vps_jax.models.base import SIZE_MULTIPLE, Model
 from vps_jax.nn.layers import FIXED_STATS, LIVE_STATS
-from vps_jax.structures import Array
+from vps_jax.structures import AnyArray
 
-Weights = dict[str, Array]
+Weights = dict[str, AnyArray]
 
 
 def is_statistic(path: str) -> bool:
@@ -39,7 +40,7 @@ def as_variables(weights: Weights, live: Collection[str] = ()) -> dict[str, Any]
     return traverse_util.unflatten_dict(flat, sep="/")
 
 
-def _initialize(model: Model, key: Array) -> Weights:
+def _initialize(model: Model, key: PRNGKeyArray) -> Weights:
     image = jnp.zeros((SIZE_MULTIPLE, SIZE_MULTIPLE, 3), jnp.uint8)
     extent = jnp.array(image.shape[:2])
     return flatten(model.init(key, None, False, image, extent, False, method="step"))

@@ -2,10 +2,10 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
+from jaxtyping import Array, Float
 
 from vps_jax.nn.layers import ConvBN
 from vps_jax.nn.resnet import Block
-from vps_jax.structures import Array
 
 
 class Exchange(nn.Module):
@@ -13,7 +13,10 @@ class Exchange(nn.Module):
 
     blocks: int
 
-    def _convert(self, x: Array, like: Array, halvings: int, name: str) -> Array:
+    def _convert(
+        self, x: Float[Array, "B _ _ _"], like: Float[Array, "B H W C"], halvings: int, name: str
+    ) -> Float[Array, "B H W C"]:
+        """Brings the branch `x` to the size and channels of the branch `like`."""
         _, height, width, channels = like.shape
         if halvings < 0:
             x = ConvBN(channels, relu=False, name=name)(x)
@@ -26,7 +29,7 @@ class Exchange(nn.Module):
         return x
 
     @nn.compact
-    def __call__(self, inputs: list[Array]) -> list[Array]:
+    def __call__(self, inputs: list[Float[Array, "B _ _ _"]]) -> list[Float[Array, "B _ _ _"]]:
         branches = []
         for level, x in enumerate(inputs):
             for index in range(self.blocks):
@@ -43,7 +46,7 @@ class Exchange(nn.Module):
 
 
 class HRNet(nn.Module):
-    """[B, H, W, 3] to features at strides 4, 8, 16 and 32, which double in width."""
+    """Images to features at strides 4, 8, 16 and 32. Each level has twice the last's channels."""
 
     width: int
     stem_width: int = 64
@@ -51,7 +54,7 @@ class HRNet(nn.Module):
     blocks: int = 4
 
     @nn.compact
-    def __call__(self, x: Array) -> list[Array]:
+    def __call__(self, x: Float[Array, "B H W 3"]) -> list[Float[Array, "B _ _ _"]]:
         for name in "conv1", "conv2":
             x = ConvBN(self.stem_width, 3, stride=2, name=name)(x)
         for index in range(self.blocks):

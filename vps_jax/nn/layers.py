@@ -5,13 +5,13 @@ from collections.abc import Callable
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import lax
+from jaxtyping import Array, Bool, Float, UInt8
 
 from vps_jax.errors import UserError
 from vps_jax.nn.remat import Unit, outermost
 from vps_jax.ops.attention import attend
 from vps_jax.ops.convolution import conv, depthwise_conv, matmul
 from vps_jax.ops.normalization import normalize_channels
-from vps_jax.structures import Array
 
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
 IMAGENET_STD = (58.395, 57.12, 57.375)
@@ -23,13 +23,13 @@ LIVE_STATS = "live_stats"
 _he_normal = nn.initializers.he_normal()
 
 
-def normalize_images(images: Array, dtype: jnp.dtype) -> Array:
-    """uint8 RGB to the ImageNet backbones' input."""
+def normalize_images(images: UInt8[Array, "*B 3"], dtype: jnp.dtype) -> Float[Array, "*B 3"]:
+    """RGB to the input of backbones that were trained on ImageNet."""
     return ((images - jnp.array(IMAGENET_MEAN)) / jnp.array(IMAGENET_STD)).astype(dtype)
 
 
-def center_images(images: Array, dtype: jnp.dtype) -> Array:
-    """uint8 RGB to DeepLab2's input, from −1 to 1."""
+def center_images(images: UInt8[Array, "*B 3"], dtype: jnp.dtype) -> Float[Array, "*B 3"]:
+    """RGB to DeepLab2's input, from −1 to 1."""
     return (images / 127.5 - 1).astype(dtype)
 
 
@@ -47,7 +47,7 @@ class BatchNorm(nn.Module):
         return getattr(outermost(self), "batch_norm_epsilon", 1e-5)
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Float[Array, "*B C"]) -> Float[Array, "*B C"]:
         shape = x.shape[-1:]
         live = self.has_variable(LIVE_STATS, "mean")
         collection = LIVE_STATS if live else FIXED_STATS
@@ -72,7 +72,7 @@ class Conv(nn.Module):
     bias: bool = True
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W D"]:
         shape = (self.size, self.size, x.shape[-1], self.features)
         x = conv(x, self.param("kernel", nn.initializers.lecun_normal(), shape))
         return x + self.param("bias", nn.initializers.zeros, shape[-1:]) if self.bias else x
@@ -88,7 +88,7 @@ class ConvBN(Unit):
     relu: bool = True
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B h w D"]:
         shape = (self.size, self.size, x.shape[-1], self.features)
         kernel = self.param("kernel", _he_normal, shape).astype(x.dtype)
         x = BatchNorm(name="bn")(conv(x, kernel, self.stride, self.dilation))
@@ -103,7 +103,7 @@ class SeparableConv(Unit):
     dilation: int = 1
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W D"]:
         init = nn.initializers.normal((2 / self.size**2) ** 0.5)
         kernel = self.param("depthwise", init, (self.size, self.size, x.shape[-1]))
         x = depthwise_conv(x, kernel.astype(x.dtype), dilation=self.dilation)
@@ -116,7 +116,7 @@ class Linear(nn.Module):
     bias_init: nn.initializers.Initializer = nn.initializers.zeros
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Float[Array, "*B C"]) -> Float[Array, "*B D"]:
         kernel = self.param("kernel", self.kernel_init, (x.shape[-1], self.features))
         bias = self.param("bias", self.bias_init, (self.features,))
         return matmul(x, kernel.astype(x.dtype)) + bias.astype(x.dtype)
@@ -124,12 +124,12 @@ class Linear(nn.Module):
 
 class LayerNorm(nn.Module):
     @nn.compact
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Float[Array, "*B C"]) -> Float[Array, "*B C"]:
         scale = self.param("scale", nn.initializers.ones, x.shape[-1:])
         return normalize_channels(x, scale, self.param("bias", nn.initializers.zeros, x.shape[-1:]))
 
 
-def layer_norm(x: Array, name: str) -> Array:
+def layer_norm(x: Float[Array, "*B C"], name: str) -> Float[Array, "*B C"]:
     """A LayerNorm, as the submodule `name` of the calling module."""
     return LayerNorm(name=name)(x)
 
@@ -138,19 +138,27 @@ def _gelu(x: Array) -> Array:
     return nn.gelu(x, approximate=False)
 
 
-def mlp(x: Array, hidden: int, activation: Callable[[Array], Array] = _gelu) -> Array:
+def mlp(
+    x: Float[Array, "*B C"], hidden: int, activation: Callable[[Array], Array] = _gelu
+) -> Float[Array, "*B C"]:
     """Two layers, as `mlp_in` and `mlp_out` of the calling module."""
     return Linear(x.shape[-1], name="mlp_out")(activation(Linear(hidden, name="mlp_in")(x)))
 
 
 class Attention(nn.Module):
-    """Multi-head attention from [B, N, d] queries to [B, M, d] keys and values."""
+    """Multi-head attention from N queries to M keys and values."""
 
     heads: int
 
     @nn.compact
-    def __call__(self, query: Array, key: Array, value: Array, mask: Array | None = None) -> Array:
-        """`mask` is [B, N, M], and true where a query may read a key."""
+    def __call__(
+        self,
+        query: Float[Array, "B N D"],
+        key: Float[Array, "B M D"],
+        value: Float[Array, "B M D"],
+        mask: Bool[Array, "B N M"] | None = None,
+    ) -> Float[Array, "B N D"]:
+        """`mask` is true where a query may read a key."""
         width = query.shape[-1]
         if width % self.heads:
             raise UserError(f"a width of {width} can't be split over {self.heads} heads.")

@@ -1,12 +1,12 @@
 """ResNets with torchvision's and timm's arithmetic, or with DeepLab2's stems."""
 
 import flax.linen as nn
+from jaxtyping import Array, Float
 
 from vps_jax.nn.layers import ConvBN
 from vps_jax.nn.remat import Unit
 from vps_jax.ops.pooling import max_pool
 from vps_jax.ops.residual import add_residual
-from vps_jax.structures import Array
 
 
 class Block(Unit):
@@ -16,7 +16,7 @@ class Block(Unit):
     dilation: int = 1
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B h w D"]:
         if self.bottleneck:
             y = ConvBN(self.width, name="conv1")(x)
             y = ConvBN(self.width, 3, self.stride, self.dilation, name="conv2")(y)
@@ -30,7 +30,7 @@ class Block(Unit):
 
 
 class ResNet(nn.Module):
-    """[B, H, W, 3] to features at strides 4, 8, 16 and `output_stride`."""
+    """Images to features at strides 4, 8, 16 and `output_stride`."""
 
     depths: tuple[int, ...]
     bottleneck: bool
@@ -40,7 +40,7 @@ class ResNet(nn.Module):
     output_stride: int = 32  # At 16, the last stage is dilated instead of strided.
 
     @nn.compact
-    def __call__(self, x: Array) -> list[Array]:
+    def __call__(self, x: Float[Array, "B H W 3"]) -> list[Float[Array, "B _ _ _"]]:
         x = ConvBN(self.width, 3 if self.deep_stem else 7, stride=2, name="conv1")(x)
         if self.deep_stem:
             x = ConvBN(self.width, 3, name="conv2")(x)

@@ -3,39 +3,42 @@
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Float, Integer, Shaped
 
 from vps_jax.nn.layers import Linear, layer_norm, mlp
 from vps_jax.nn.remat import Unit
 from vps_jax.ops.attention import attend
 from vps_jax.ops.convolution import matmul
 from vps_jax.ops.residual import add_residual
-from vps_jax.structures import Array, Size
+from vps_jax.structures import Size
 
 HEAD_WIDTH = 32
 _LAST_DROP_PATH = 0.3
 
 
-def _to_windows(x: Array, side: int) -> Array:
-    """[B, H, W, C] to [B, windows, side², C]."""
+def _to_windows(x: Shaped[Array, "B H W C"], side: int) -> Shaped[Array, "B windows tokens C"]:
+    """Cuts a map into squares of side² tokens."""
     batch, height, width, channels = x.shape
     x = x.reshape(batch, height // side, side, width // side, side, channels)
     return x.swapaxes(2, 3).reshape(batch, -1, side * side, channels)
 
 
-def _from_windows(x: Array, size: Size, side: int) -> Array:
+def _from_windows(
+    x: Float[Array, "B windows tokens C"], size: Size, side: int
+) -> Float[Array, "B H W C"]:
     height, width = size
     x = x.reshape(len(x), height // side, width // side, side, side, -1)
     return x.swapaxes(2, 3).reshape(len(x), height, width, -1)
 
 
-def _bias_rows(side: int) -> np.ndarray:
-    """[side², side²] the row of the bias table for each query and key."""
+def _bias_rows(side: int) -> Integer[np.ndarray, "tokens tokens"]:
+    """The row of the relative position bias table, for each query and key of a window."""
     y, x = np.divmod(np.arange(side * side), side)
     return (y[:, None] - y + side - 1) * (2 * side - 1) + x[:, None] - x + side - 1
 
 
-def _seam_mask(size: Size, side: int, shift: int) -> Array:
-    """[windows, 1, side², side²]: −100 between tokens that only the roll made neighbours."""
+def _seam_mask(size: Size, side: int, shift: int) -> Float[Array, "windows 1 tokens tokens"]:
+    """An attention bias of −100 between tokens that only the cyclic shift made neighbours."""
     rows, columns = (np.digitize(np.arange(n), [n - side, n - shift]) for n in size)
     region = jnp.asarray(_to_windows((3 * rows[:, None] + columns)[None, ..., None], side)[0])
     return jnp.where(region != region.swapaxes(1, 2), -100.0, 0.0)[:, None]
@@ -47,7 +50,7 @@ class WindowAttention(nn.Module):
     shift: int
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W C"]:
         _, height, width, channels = x.shape
         side = self.window
         x = jnp.pad(x, ((0, 0), (0, -height % side), (0, -width % side), (0, 0)))
@@ -71,7 +74,7 @@ class Block(Unit):
     drop_path: float
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W C"]:
         attention = WindowAttention(self.heads, self.window, self.shift, name="attention")
         drop = nn.Dropout(self.drop_path, (1, 2, 3), deterministic=not self.has_rng("dropout"))
         x = add_residual(x, drop(attention(layer_norm(x, "attention_norm"))))
@@ -79,14 +82,14 @@ class Block(Unit):
 
 
 class Swin(nn.Module):
-    """[B, H, W, 3], in multiples of 32, to features at strides 4, 8, 16 and 32."""
+    """Images, whose sides are multiples of 32, to features at strides 4, 8, 16 and 32."""
 
     width: int
     depths: tuple[int, ...]
     window: int
 
     @nn.compact
-    def __call__(self, x: Array) -> list[Array]:
+    def __call__(self, x: Float[Array, "B H W 3"]) -> list[Float[Array, "B _ _ _"]]:
         x = nn.Conv(self.width, (4, 4), (4, 4), dtype=x.dtype, name="stem")(x)
         x = layer_norm(x, "stem_norm")
         features = []

@@ -4,14 +4,16 @@ import functools
 
 import jax
 import jax.numpy as jnp
-
-from vps_jax.structures import Array
+from jaxtyping import Array, Float, Real
 
 
 @functools.partial(jax.jit, static_argnames="shape")
 def overlap_table(
-    rows: Array, columns: Array, shape: tuple[int, int], weights: Array | None = None
-) -> Array:
+    rows: Real[Array, "*#P"],
+    columns: Real[Array, "*#P"],
+    shape: tuple[int, int],
+    weights: Real[Array, "*#P"] | None = None,
+) -> Real[Array, "rows columns"]:
     """Entry (i, j) counts the pixels, or sums the weights, where `rows` is i and `columns` is j.
 
     The two maps broadcast against each other.
@@ -22,7 +24,7 @@ def overlap_table(
     return table.at[pairs].add(amounts, mode="drop", wrap_negative_indices=False).reshape(shape)
 
 
-def table_iou(table: Array) -> Array:
+def table_iou(table: Real[Array, "rows columns"]) -> Float[Array, "rows columns"]:
     """The IoU of each pair of slots in an overlap table; 0 for empty ones."""
     union = table.sum(1, keepdims=True) + table.sum(0, keepdims=True) - table
     return table / jnp.maximum(union, 1)

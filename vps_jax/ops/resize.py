@@ -4,14 +4,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jaxtyping import Array, Float, Float32, Shaped, UInt8
 
 from vps_jax.ops.cpu.stored import stored
-from vps_jax.structures import Array, Size
+from vps_jax.structures import Size
 
 
 def resize(
-    x: Array, size: Size, axes: tuple[int, int] = (-3, -2), align_corners: bool = False
-) -> Array:
+    x: Float[Array, "..."],
+    size: Size,
+    axes: tuple[int, int] = (-3, -2),
+    align_corners: bool = False,
+) -> Float[Array, "..."]:
     """Resizes `axes`, which are height and width, to `size`."""
     # Width first: the large pass then runs along whole rows.
     for axis, length in reversed(list(zip(axes, size))):
@@ -56,13 +60,17 @@ def _between_corners(x: Array, axis: int, length: int) -> Array:
     return jnp.concatenate([mixed, lax.slice_in_dim(x, gaps, None, axis=axis)], axis)
 
 
-def resize_planes(x: Array, size: Size, align_corners: bool = False) -> Array:
-    """[..., h, w, C] to float32 [..., C, H, W]. Work on a few channels vectorises in planes."""
+def resize_planes(
+    x: Shaped[Array, "*B h w C"], size: Size, align_corners: bool = False
+) -> Float32[Array, "*B C H W"]:
+    """Also moves the channels in front of the pixels, where work on a few of them vectorises."""
     return resize(jnp.moveaxis(x.astype(jnp.float32), -1, -3), size, (-2, -1), align_corners)
 
 
-def enlarged_argmax(x: Array, factor: int, align_corners: bool = False) -> Array:
-    """The first best channel of [h, w, C] enlarged by an even factor, never holding that array.
+def enlarged_argmax(
+    x: Float[Array, "h w C"], factor: int, align_corners: bool = False
+) -> UInt8[Array, "H W"]:
+    """The first best channel of `x` enlarged by an even factor, never holding that array.
 
     The pixels between four inputs mix just those four. With a pixel's place among them as two
     leading axes, the whole search is one vectorised pass over the small planes.
@@ -89,7 +97,9 @@ def enlarged_argmax(x: Array, factor: int, align_corners: bool = False) -> Array
     return pixels if align_corners else pixels[margin:-margin, margin:-margin]
 
 
-def shrink(x: Array, factor: int, axes: tuple[int, int] = (-2, -1)) -> Array:
+def shrink(
+    x: Shaped[Array, "..."], factor: int, axes: tuple[int, int] = (-2, -1)
+) -> Float[Array, "..."]:
     """Means over squares of `factor` pixels."""
     for axis in (axis % x.ndim for axis in axes):
         x = x.reshape(*x.shape[:axis], -1, factor, *x.shape[axis + 1 :]).mean(axis + 1)

@@ -2,19 +2,22 @@
 
 import jax.numpy as jnp
 from jax import lax
+from jaxtyping import Array, Shaped
 
-from vps_jax.structures import Array
 
-
-def pad_for_windows(x: Array, axes: tuple[int, ...], step: int, margin: int) -> Array:
-    """With zeros, so that every tile of `step` along `axes` has `margin` on both sides."""
+def pad_for_windows(
+    x: Shaped[Array, "..."], axes: tuple[int, ...], step: int, margin: int
+) -> Shaped[Array, "..."]:
+    """Pads with zeros, so that every tile of `step` along `axes` has `margin` on both sides."""
     padding = [(0, 0)] * x.ndim
     for axis in axes:
         padding[axis] = (margin, -x.shape[axis] % step + margin + -2 * margin % step)
     return jnp.pad(x, padding)
 
 
-def window_parts(x: Array, axis: int, step: int, margin: int) -> list[Array]:
+def window_parts(
+    x: Shaped[Array, "..."], axis: int, step: int, margin: int
+) -> list[Shaped[Array, "..."]]:
     """Of a padded array: part i holds the i-th value of every window, with those along `axis`."""
     length, tiles = step + 2 * margin, (x.shape[axis] - 2 * margin) // step
     x = x.reshape(*x.shape[:axis], -1, step, *x.shape[axis + 1 :])

@@ -60,7 +60,7 @@ def _agree_on_compilation_cache() -> None:
 
 
 def _all_see(folder: epath.Path) -> bool:
-    """Whether a file that the lead writes in its `folder` appears in that of every process."""
+    """Whether a file that rank 0 writes in its `folder` appears in that of every process."""
     probe = folder / gather(f".probe-{uuid.uuid4().hex}")[0]
     with lead_first(), contextlib.suppress(OSError):
         if is_lead():
@@ -104,7 +104,7 @@ def gather[T](value: T) -> list[T]:
 
 @contextlib.contextmanager
 def lead_first() -> Iterator[None]:
-    """The others enter once the lead has left, and all leave together."""
+    """The others enter once rank 0 has left, and all leave together."""
     if not is_lead():
         wait_for_all()
     yield
@@ -115,7 +115,7 @@ def lead_first() -> Iterator[None]:
 
 @contextlib.contextmanager
 def preemption_notice() -> Iterator[Callable[[int], bool]]:
-    """Gives a test for every step. After SIGTERM to any process, all get True at the same step."""
+    """Gives a check for each step. After SIGTERM to any process, all get True at the same step."""
     if jax.distributed.is_initialized():
         yield multihost_utils.reached_preemption_sync_point
     elif threading.current_thread() is not threading.main_thread():  # Which alone gets signals.

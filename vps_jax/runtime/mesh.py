@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental import mesh_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Shaped
 
 from vps_jax.errors import UserError
 from vps_jax.structures import Clip
@@ -16,8 +17,8 @@ from vps_jax.structures import Clip
 _AXES = ("data", "height")
 
 
-def arrange_devices(devices: Sequence[Any], height: int) -> np.ndarray:
-    """A [devices / height, height] grid in which the devices of a row have fast links."""
+def arrange_devices(devices: Sequence[Any], height: int) -> Shaped[np.ndarray, "data height"]:
+    """A grid of devices, `height` to a row, in which the devices of a row have fast links."""
     # Each node of a GPU cluster counts as a slice too, but there the order of ids is the best.
     slices = {getattr(device, "slice_index", 0) for device in devices if device.platform == "tpu"}
     if len(slices) <= 1:
@@ -53,7 +54,7 @@ class Layout:
         self._mesh = Mesh(devices, _AXES, axis_types=(AxisType.Auto,) * 2)
         self.replicated = self._split()
         frames, table = self._split("data", None, "height"), self._split("data")
-        self.batch = Clip(frames, frames, table, table, self._split(*_AXES), table)
+        self.batch = Clip[Any](frames, frames, table, table, self._split(*_AXES), table)
         parts = table.addressable_devices_indices_map((batch_size,)).values()
         # The clips of a batch that this process loads.
         self.own_clips = np.unique([np.arange(batch_size)[part] for part in parts])
@@ -81,9 +82,9 @@ class Layout:
 
         return jax.tree.map(place, tree, self.of_weights(tree))
 
-    def place_clips(self, clips: Clip) -> Clip:
+    def place_clips(self, clips: Clip) -> Clip[jax.Array]:
         """From this process's `own_clips`."""
-        shapes = Clip(*((self.batch_size, *x.shape[1:]) for x in clips))
+        shapes = [(self.batch_size, *x.shape[1:]) for x in clips]
         return Clip(*map(jax.make_array_from_process_local_data, self.batch, clips, shapes))
 
     def fetch[T](self, tree: T) -> T:

@@ -5,41 +5,46 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int32, Integer
 
 from vps_jax.ops.overlap import overlap_table, table_iou
-from vps_jax.structures import Array, Detection, Panoptic
+from vps_jax.structures import Detection, Panoptic
 
 
 class TrackerState(NamedTuple):
-    next_id: Array  # int32: no id is given twice.
+    next_id: Int32[Array, ""]  # No id is given twice.
     memory: Any  # The tracker's own.
 
 
 class Tracker(NamedTuple):
     # An empty memory for detections shaped like the given one.
     empty_memory: Callable[[Detection], Any]
-    step: Callable[[TrackerState, Detection], tuple[TrackerState, Panoptic]]
+    step: Callable[[TrackerState, Detection], tuple[TrackerState, Panoptic[Array]]]
     needs: str = ""  # A field of Detection that not every model fills.
 
-    def start(self, like: Detection, next_id: Array = 1) -> TrackerState:
+    def start(self, like: Detection, next_id: Integer[ArrayLike, ""] = 1) -> TrackerState:
         return TrackerState(jnp.asarray(next_id, jnp.int32), self.empty_memory(like))
 
 
-def last_frame(like: Detection) -> Panoptic:
+def last_frame(like: Detection) -> Panoptic[Array]:
     """The empty memory of trackers that remember one frame."""
     return jax.tree.map(jnp.zeros_like, like.panoptic)
 
 
-def instance_iou(previous: Panoptic, current: Panoptic) -> Array:
-    """[S, S] IoUs between instances of the same class, and 0 for any other pair of slots."""
+def instance_iou(
+    previous: Panoptic[Array], current: Panoptic[Array]
+) -> Float[Array, "previous current"]:
+    """IoUs between instances of the same class, and 0 for any other pair of slots."""
     shape = (len(previous.classes), len(current.classes))
     iou = table_iou(overlap_table(previous.slots, current.slots, shape))
     instances = (previous.track_ids[:, None] != 0) & (current.track_ids != 0)
     return iou * (instances & (previous.classes[:, None] == current.classes))
 
 
-def assign_ids(panoptic: Panoptic, inherited: Array, next_id: Array) -> tuple[Panoptic, Array]:
-    """Gives each instance its [S] inherited id or, where that is 0, a new one."""
+def assign_ids(
+    panoptic: Panoptic[Array], inherited: Integer[Array, "S"], next_id: Integer[Array, ""]
+) -> tuple[Panoptic[Array], Integer[Array, ""]]:
+    """Gives each instance its inherited id or, where that is 0, a new one."""
     is_instance = panoptic.track_ids != 0
     born = is_instance & (inherited == 0)
     ids = jnp.where(born, next_id + jnp.cumsum(born) - 1, inherited * is_instance)
@@ -51,10 +56,10 @@ class Tracking:
 
     def __init__(self, tracker: Tracker, device: Any = None) -> None:
         self._tracker, self._device = tracker, device
-        self._state = TrackerState(1, None)
+        self._state = TrackerState(jnp.int32(1), None)
         self._size: Any = None
 
-    def step(self, detection: Detection, size: Any = None) -> Panoptic:
+    def step(self, detection: Detection, size: Any = None) -> Panoptic[Array]:
         """`size` is the frame's own, if the detection's differs."""
         size = size or detection.panoptic.slots.shape
         if size != self._size:

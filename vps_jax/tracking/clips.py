@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import optax
+from jaxtyping import Array
 
 from vps_jax.structures import Detection, Panoptic
 from vps_jax.tracking.base import TrackerState, assign_ids, instance_iou
@@ -11,8 +12,9 @@ IOU_THRESHOLD = 0.3
 
 
 @jax.jit
-def step(state: TrackerState, detection: Detection) -> tuple[TrackerState, Panoptic]:
+def step(state: TrackerState, detection: Detection) -> tuple[TrackerState, Panoptic[Array]]:
     """Matches one to one the two views of the last frame: as it was tracked, and in this clip."""
+    assert detection.previous_slots is not None
     previous, current = state.memory, detection.panoptic
     iou = instance_iou(previous, current._replace(slots=detection.previous_slots))
     iou *= iou >= IOU_THRESHOLD

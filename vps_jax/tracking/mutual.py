@@ -4,18 +4,21 @@ import functools
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Integer, ScalarLike
 
 from vps_jax.ops.resize import resize_planes
 from vps_jax.ops.warp import warp_slots
-from vps_jax.structures import Array, Detection, Panoptic
+from vps_jax.structures import Detection, Panoptic
 from vps_jax.tracking.base import TrackerState, assign_ids, instance_iou
 
 IOU_THRESHOLD = 0.3
 
 
 @jax.jit
-def associate(previous: Panoptic, current: Panoptic, threshold: float = IOU_THRESHOLD) -> Array:
-    """[S] the id that each current slot inherits, or 0.
+def associate(
+    previous: Panoptic[Array], current: Panoptic[Array], threshold: ScalarLike = IOU_THRESHOLD
+) -> Integer[Array, "S"]:
+    """The id that each current slot inherits, or 0.
 
     Two instances of one class match if each is the other's best by IoU, above `threshold`.
     """
@@ -29,9 +32,10 @@ def associate(previous: Panoptic, current: Panoptic, threshold: float = IOU_THRE
 @functools.partial(jax.jit, static_argnames="warp")
 def step(
     state: TrackerState, detection: Detection, warp: bool = True
-) -> tuple[TrackerState, Panoptic]:
+) -> tuple[TrackerState, Panoptic[Array]]:
     previous = state.memory
     if warp:
+        assert detection.flow is not None
         flow = resize_planes(detection.flow, previous.slots.shape)
         previous = previous._replace(slots=warp_slots(previous.slots, flow))
     inherited = associate(previous, detection.panoptic)

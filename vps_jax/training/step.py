@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
+from jaxtyping import Array, Float, Integer, PRNGKeyArray, Shaped
 
 from vps_jax.config.run_settings import RunSettings
 from vps_jax.models import variables
@@ -16,7 +17,7 @@ from vps_jax.models.variables import Weights
 from vps_jax.nn.layers import LIVE_STATS
 from vps_jax.nn.remat import recomputing
 from vps_jax.runtime.mesh import Layout
-from vps_jax.structures import Array, Clip
+from vps_jax.structures import Clip
 
 
 class TrainState(NamedTuple):
@@ -37,7 +38,9 @@ def split_weights(weights: Weights, frozen: Iterable[str]) -> tuple[Weights, Wei
     return params, statistics, fixed
 
 
-def _accumulated(run: Callable, state: TrainState, clip: Clip, key: Array, parts: int) -> Any:
+def _accumulated(
+    run: Callable, state: TrainState, clip: Clip[Array], key: PRNGKeyArray, parts: int
+) -> Any:
     """The mean of `run`'s results over parts of the batch. A part has clips of every device."""
     if parts == 1:
         return run(state.statistics, clip, key)
@@ -62,8 +65,8 @@ def make_step(
     """
 
     def total_loss(
-        params: Weights, statistics: Weights, clip: Clip, key: Array, frozen: Weights
-    ) -> tuple[Array, tuple[dict[str, Array], Weights]]:
+        params: Weights, statistics: Weights, clip: Clip[Array], key: PRNGKeyArray, frozen: Weights
+    ) -> tuple[Float[Array, ""], tuple[dict[str, Float[Array, ""]], Weights]]:
         weights = jax.lax.with_sharding_constraint(params | statistics | frozen, layout.replicated)
         with recomputing() if config.remat else contextlib.nullcontext():
             terms, updated = model.apply(
@@ -77,8 +80,8 @@ def make_step(
         return loss, ({"loss": loss, **terms}, variables.flatten(updated))
 
     def step(
-        state: TrainState, frozen: Weights, clip: Clip, counter: Array
-    ) -> tuple[TrainState, dict[str, Array]]:
+        state: TrainState, frozen: Weights, clip: Clip[Array], counter: Integer[Array, "2"]
+    ) -> tuple[TrainState, dict[str, Shaped[Array, ""]]]:
         run = functools.partial(jax.grad(total_loss, has_aux=True), state.params, frozen=frozen)
         key = jax.random.fold_in(jax.random.key(counter[0]), counter[1])
         grads, (terms, statistics) = _accumulated(run, state, clip, key, config.accumulate)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from jaxtyping import Shaped
 
 from vps_jax.errors import UserError, name_some
 from vps_jax.io.files import local_path
@@ -46,8 +47,10 @@ def read_safetensors(source: str) -> dict[str, np.ndarray]:
         raise UserError(f"{path}: not a whole safetensors file ({error}).") from None
 
 
-def from_torch_layout(kernel: np.ndarray) -> np.ndarray:
-    """[out, in, h, w] to [h, w, in, out], and [out, in] to [in, out]."""
+def from_torch_layout(
+    kernel: Shaped[np.ndarray, "outputs inputs *window"],
+) -> Shaped[np.ndarray, "*window inputs outputs"]:
+    """A kernel of a convolution or a linear layer, from PyTorch's order of axes to Flax's."""
     return kernel.transpose(*range(2, kernel.ndim), 1, 0)
 
 

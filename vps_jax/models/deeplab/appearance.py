@@ -2,12 +2,15 @@
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Float, Float32
 
-from vps_jax.structures import Array, Panoptic
+from vps_jax.structures import Panoptic
 
 
-def slot_embeddings(features: Array, stride: int, panoptic: Panoptic) -> Array:
-    """[S, D] float32 means of [h, w, D] features under each slot.
+def slot_embeddings(
+    features: Float[Array, "h w D"], stride: int, panoptic: Panoptic[Array]
+) -> Float32[Array, "S D"]:
+    """The mean of the features under each slot.
 
     A cell belongs to the slot at its middle. A slot too small to own one gets zeros.
     """

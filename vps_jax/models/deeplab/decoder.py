@@ -5,16 +5,17 @@ from collections.abc import Sequence
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Float, Float32
 
 from vps_jax.nn.layers import ConvBN, Linear, SeparableConv
 from vps_jax.ops.resize import resize
-from vps_jax.structures import Array, Size
+from vps_jax.structures import Size
 
 _SKIP_STRIDES = (16, 8, 4)
 
 
-def _window_means(x: Array, window: Size) -> Array:
-    """Of [B, h, w, C], for each place where the window fits. A larger window gives one mean."""
+def _window_means(x: Float[Array, "B h w C"], window: Size) -> Float[Array, "B _ _ C"]:
+    """Average pooling at stride 1, without padding. A window larger than the map gives one mean."""
     if window[0] >= x.shape[1] and window[1] >= x.shape[2]:
         return x.mean((1, 2), keepdims=True)
     for axis, side in zip((1, 2), np.minimum(window, x.shape[1:3])):
@@ -36,7 +37,7 @@ class ASPP(nn.Module):
     pool_window: Size  # In cells.
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Float[Array, "B h w C"]) -> Float[Array, "B h w D"]:
         atrous = ConvBN if self.dense else SeparableConv
         branches = [ConvBN(self.width, name="pointwise")(x)] + [
             atrous(self.width, 3, dilation=rate * self.dilation, name=f"rate{rate}")(x)
@@ -67,7 +68,7 @@ class Decoder(nn.Module):
     align_corners: bool
     rates: tuple[int, ...]  # Of the ASPP.
 
-    def _fuse(self, features: Sequence[Array]) -> Array:
+    def _fuse(self, features: Sequence[Float[Array, "B _ _ _"]]) -> Float[Array, "B h w D"]:
         stride = self.output_stride
         rows, columns = (max(1, side // stride) + self.align_corners for side in self.pool_window)
         options = (
@@ -89,9 +90,14 @@ class Decoder(nn.Module):
 
     @nn.compact
     def __call__(
-        self, features: Sequence[Array], fused: Array | None = None
-    ) -> tuple[list[Array], Array]:
-        """Also returns the fused map under the heads. Given another's, it is only its heads."""
+        self,
+        features: Sequence[Float[Array, "B _ _ _"]],
+        fused: Float[Array, "B h w D"] | None = None,
+    ) -> tuple[list[Float32[Array, "B h w _"]], Float[Array, "B h w D"]]:
+        """Returns the heads' outputs, and the fused features under them.
+
+        Given another decoder's `fused` features, it runs only its heads.
+        """
         fused = self._fuse(features) if fused is None else fused
         outputs = []
         for name, channels in self.heads:

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Float32, UInt8
 
 from vps_jax.models.deeplab.decoder import Decoder
 from vps_jax.nn.layers import ConvBN
 from vps_jax.ops.correlation import correlation
 from vps_jax.ops.resize import resize_planes, shrink
 from vps_jax.ops.warp import warp_image
-from vps_jax.structures import OUTPUT_STRIDE, Array
+from vps_jax.structures import OUTPUT_STRIDE
 
 _SHARPNESS = 10.0  # Turns cosine similarities into the logits of a match.
 
@@ -26,13 +27,17 @@ class FlowDecoder(nn.Module):
     def setup(self) -> None:
         self.embeddings = [ConvBN(self.width, relu=False) for _ in self.radii]
 
-    def embed(self, features: Sequence[Array]) -> list[Array]:
+    def embed(self, features: Sequence[Float[Array, "B _ _ _"]]) -> list[Float[Array, "B _ _ D"]]:
         """Backbone features to the vectors of unit mean square that are matched and remembered."""
         vectors = [embed(level) for embed, level in zip(self.embeddings, features)]
         return [x * jax.lax.rsqrt(jnp.square(x).mean(-1, keepdims=True) + 1e-6) for x in vectors]
 
-    def __call__(self, current: Sequence[Array], previous: Sequence[Array]) -> Array:
-        """[B, H/4, W/4, 2] flow in input pixels, from two frames' embeddings."""
+    def __call__(
+        self,
+        current: Sequence[Float[Array, "B _ _ D"]],
+        previous: Sequence[Float[Array, "B _ _ D"]],
+    ) -> Float32[Array, "B h w 2"]:
+        """Flow at stride 4, in input pixels, from two frames' embeddings."""
         levels: list[Array] = []
         matches: list[Array] = []
         for now, before, radius in zip(current, previous, self.radii):
@@ -46,14 +51,16 @@ class FlowDecoder(nn.Module):
         return flow * OUTPUT_STRIDE
 
 
-def _local_mean(x: Array) -> Array:
+def _local_mean(x: Float[Array, "*B H W"]) -> Float[Array, "*B H-2 W-2"]:
     """3×3 means of the last two axes, without the border."""
     x = x[..., :-2, :] + x[..., 1:-1, :] + x[..., 2:, :]
     return (x[..., :-2] + x[..., 1:-1] + x[..., 2:]) / 9
 
 
-def _dissimilarity(a: Array, b: Array) -> Array:
-    """0.15 L1 + 0.85 (1 − SSIM)/2 of [B, 3, H, W] images in 0–1, as [B, H − 2, W − 2]."""
+def _dissimilarity(
+    a: Float[Array, "B 3 H W"], b: Float[Array, "B 3 H W"]
+) -> Float[Array, "B H-2 W-2"]:
+    """0.15 L1 + 0.85 (1 − SSIM)/2, of images with values from 0 to 1."""
     mean_a, mean_b = _local_mean(a), _local_mean(b)
     product, squares = mean_a * mean_b, mean_a**2 + mean_b**2
     covariance = _local_mean(a * b) - product
@@ -64,17 +71,20 @@ def _dissimilarity(a: Array, b: Array) -> Array:
     return error.mean(1)
 
 
-def _planes(images: Array) -> Array:
+def _planes(images: UInt8[Array, "B H W 3"]) -> Float[Array, "B 3 H W"]:
     return jnp.moveaxis(images, -1, 1) / 255.0
 
 
 def photometric_loss(
-    flow: Array, current: Array, previous: Array, valid: Array, strides: Sequence[int]
-) -> Array:
+    flow: Float[Array, "B h w 2"],
+    current: UInt8[Array, "B H W 3"],
+    previous: UInt8[Array, "B H W 3"],
+    valid: Bool[Array, "B H W"],
+    strides: Sequence[int],
+) -> Float[Array, ""]:
     """How badly the warped previous frame matches the current one, averaged over `strides`.
 
-    flow: [B, H/4, W/4, 2]. Frames: [B, H, W, 3] uint8. valid: [B, H, W] bool. Coarse strides
-    give a gradient where motion is larger than the texture.
+    The flow is at stride 4. Coarse strides give a gradient where motion is larger than the texture.
     """
     losses = []
     for stride in strides:
@@ -86,14 +96,16 @@ def photometric_loss(
         warped, inside = jax.vmap(warp_image)(before, scaled / stride)
         weight = (inside & (shrink(valid, stride) == 1))[:, 1:-1, 1:-1]
         losses.append((_dissimilarity(now, warped) * weight).sum() / jnp.maximum(weight.sum(), 1))
-    return sum(losses) / len(losses)
+    return jnp.stack(losses).mean()
 
 
-def smoothness_loss(flow: Array, current: Array) -> Array:
+def smoothness_loss(
+    flow: Float[Array, "B h w 2"], current: UInt8[Array, "B H W 3"]
+) -> Float[Array, ""]:
     """Second differences of the flow, as a share of the image's short side, away from edges."""
     field = jnp.moveaxis(flow, -1, 1) / min(current.shape[1:3])
     image = shrink(_planes(current), OUTPUT_STRIDE)
-    total: Array = 0
+    total = jnp.float32(0)
     for axis in (-2, -1):
         edges = jnp.abs(jnp.diff(image, axis=axis)).mean(1, keepdims=True)
         edges = jax.lax.slice_in_dim(edges, 1, None, axis=axis)

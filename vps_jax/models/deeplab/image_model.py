@@ -7,6 +7,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Integer, UInt8
 
 from vps_jax.config.model_settings import DecoderWidths, PanopticDeepLabSettings
 from vps_jax.models.base import Model
@@ -18,7 +19,7 @@ from vps_jax.models.deeplab.postprocess import Centers, postprocess
 from vps_jax.models.deeplab.targets import Targets, balanced, make_targets
 from vps_jax.nn.backbones import build_backbone
 from vps_jax.nn.layers import center_images, normalize_images
-from vps_jax.structures import OUTPUT_STRIDE, VOID, Array, Clip, Detection
+from vps_jax.structures import OUTPUT_STRIDE, VOID, Clip, Detection
 
 _NORMALIZATIONS = {"imagenet": normalize_images, "centered": center_images}
 
@@ -47,8 +48,10 @@ class PanopticDeepLab(Model):
         fields.update(output_stride=settings.output_stride, align_corners=settings.align_corners)
         return Decoder(heads=heads, **fields | changes)
 
-    def _features(self, images: Array, valid: Array | None) -> list[Array]:
-        """Of [B, T, H, W, 3] frames, with a batch of B·T. Padding, not `valid`, enters as 0."""
+    def _features(
+        self, images: UInt8[Array, "B T H W 3"], valid: Bool[Array, "B H W"] | None
+    ) -> list[Float[Array, "B*T _ _ _"]]:
+        """The backbone's levels for all frames. Padding, which isn't `valid`, enters it as 0."""
         x = _NORMALIZATIONS[self.settings.normalization](images, self.dtype)
         if valid is not None:
             x = jnp.where(valid[:, None, :, :, None], x, 0)
@@ -57,14 +60,16 @@ class PanopticDeepLab(Model):
             x = jnp.pad(x, ((0, 0), (0, 1), (0, 1), (0, 0)))
         return self.backbone(x)
 
-    def _image_heads(self, features: Sequence[Array]) -> Heads:
+    def _image_heads(self, features: Sequence[Float[Array, "B _ _ _"]]) -> Heads:
         (logits,), fused = self.semantic(features)
         shared = fused if self.settings.single_decoder else None
         (heatmap, offsets), _ = self.instance(features, shared)
         return Heads(logits, heatmap, offsets * OUTPUT_STRIDE, features[1])
 
-    def _image_loss(self, heads: Heads, clip: Clip) -> tuple[dict[str, Array], Targets]:
-        """The terms for the clips' last frames, and those frames' targets."""
+    def _image_loss(
+        self, heads: Heads, clip: Clip[Array]
+    ) -> tuple[dict[str, Float[Array, ""]], Targets]:
+        """The loss terms of the clips' last frames, and those frames' targets."""
         settings = self.settings.loss
         targets_of_frame = functools.partial(
             make_targets,
@@ -90,7 +95,9 @@ class PanopticDeepLab(Model):
         }
         return terms, targets
 
-    def _detect(self, heads: Heads, extent: Array, fill_void: bool) -> tuple[Detection, Centers]:
+    def _detect(
+        self, heads: Heads, extent: Integer[Array, "2"], fill_void: bool
+    ) -> tuple[Detection, Centers]:
         """From the heads of a batch of one frame."""
         heads = jax.tree.map(lambda x: x[0], heads)
         panoptic, centers = postprocess(

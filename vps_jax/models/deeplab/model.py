@@ -6,6 +6,7 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Integer, UInt8
 
 from vps_jax.config.model_settings import VPSTransformerSettings
 from vps_jax.models.base import within
@@ -13,14 +14,14 @@ from vps_jax.models.deeplab.flow import FlowDecoder, photometric_loss, smoothnes
 from vps_jax.models.deeplab.heads import Heads
 from vps_jax.models.deeplab.image_model import PanopticDeepLab
 from vps_jax.models.deeplab.video_module import VideoModule
-from vps_jax.structures import Array, Clip, ClipSpec, Detection
+from vps_jax.structures import Clip, ClipSpec, Detection
 
 
 class Memory(NamedTuple):
     """What a frame needs of its past."""
 
-    tokens: Array | None  # [B, S, H/32, W/32, d], oldest first.
-    flow_features: list[Array] | None  # Of the last frame, at each stride.
+    tokens: Float[Array, "B S h w D"] | None  # Of the last S frames at stride 32, oldest first.
+    flow_features: list[Float[Array, "B _ _ _"]] | None  # Of the last frame, at each stride.
 
 
 class VPSTransformer(PanopticDeepLab):
@@ -58,7 +59,7 @@ class VPSTransformer(PanopticDeepLab):
     def optional_parts(self) -> tuple[str, ...]:
         return ("video", "flow")
 
-    def _encode(self, features: Sequence[Array], frames: int = 1) -> Memory:
+    def _encode(self, features: Sequence[Float[Array, "N _ _ _"]], frames: int = 1) -> Memory:
         """The memory of `frames` frames of each clip, from features with a batch of B·frames."""
         tokens = flow_features = None
         if self.video:
@@ -70,7 +71,7 @@ class VPSTransformer(PanopticDeepLab):
             flow_features = self.flow.embed(last)
         return Memory(tokens, flow_features)
 
-    def _decode(self, features: list[Array], now: Memory, past: Memory) -> Heads:
+    def _decode(self, features: list[Float[Array, "B _ _ _"]], now: Memory, past: Memory) -> Heads:
         flow = None
         if self.flow and now.flow_features and past.flow_features:
             flow = self.flow(now.flow_features, past.flow_features)
@@ -79,8 +80,10 @@ class VPSTransformer(PanopticDeepLab):
             features = [*features[:-1], self.video(features[-1], now.tokens[:, 0], remembered)]
         return self._image_heads(features)._replace(flow=flow)
 
-    def __call__(self, images: Array, valid: Array | None = None) -> Heads:
-        """The heads for the last frame of [B, T, H, W, 3] clips. T = 1 is the image model."""
+    def __call__(
+        self, images: UInt8[Array, "B T H W 3"], valid: Bool[Array, "B H W"] | None = None
+    ) -> Heads:
+        """The heads for the last frame of each clip. With T = 1, this is the image model."""
         features = self._features(images[:, -1:], valid)
         now = past = Memory(None, None)
         if images.shape[1] > 1:
@@ -89,7 +92,7 @@ class VPSTransformer(PanopticDeepLab):
             now = self._encode(features)
         return self._decode(features, now, past)
 
-    def loss(self, clip: Clip) -> dict[str, Array]:
+    def loss(self, clip: Clip[Array]) -> dict[str, Float[Array, ""]]:
         settings = self.settings.loss
         heads = self(clip.images, clip.valid)
         terms, _ = self._image_loss(heads, clip)
@@ -103,9 +106,13 @@ class VPSTransformer(PanopticDeepLab):
         return terms
 
     def stream(
-        self, memory: Memory | None, started: Array, images: Array, valid: Array | None = None
+        self,
+        memory: Memory | None,
+        started: Bool[Array, ""],
+        images: UInt8[Array, "B H W 3"],
+        valid: Bool[Array, "B H W"] | None = None,
     ) -> tuple[Memory, Heads]:
-        """The heads for the next [B, H, W, 3] frames. A first frame is its own past."""
+        """The heads for the next frame of each stream. A first frame is its own past."""
         features = self._features(images[:, None], valid)
         now = self._encode(features)
         current = now.tokens if self.past_frames else None
@@ -116,7 +123,12 @@ class VPSTransformer(PanopticDeepLab):
         return now._replace(tokens=tokens), self._decode(features, now, past)
 
     def step(
-        self, memory: Memory | None, started: Array, image: Array, extent: Array, fill_void: bool
+        self,
+        memory: Memory | None,
+        started: Bool[Array, ""],
+        image: UInt8[Array, "H W 3"],
+        extent: Integer[Array, "2"],
+        fill_void: bool,
     ) -> tuple[Memory, Detection]:
         valid = within(extent, image.shape[:2])
         memory, heads = self.stream(memory, started, image[None], valid[None])

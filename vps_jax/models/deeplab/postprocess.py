@@ -6,13 +6,14 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jaxtyping import Array, Float, Integer, ScalarLike
 
 from vps_jax.models.base import within
 from vps_jax.models.deeplab.heads import enlarge, frame_size, is_corner_aligned
-from vps_jax.models.deeplab.votes import followed, vote_heatmap
+from vps_jax.models.deeplab.votes import follow_offsets, vote_heatmap
 from vps_jax.ops.overlap import overlap_table
 from vps_jax.ops.resize import enlarged_argmax
-from vps_jax.structures import OUTPUT_STRIDE, VOID, Array, LabelSpace, Panoptic, slot_dtype
+from vps_jax.structures import OUTPUT_STRIDE, VOID, LabelSpace, Panoptic, slot_dtype
 
 _CENTERS_A_PASS = 16
 
@@ -20,12 +21,12 @@ _CENTERS_A_PASS = 16
 class Centers(NamedTuple):
     """A frame's centres. They own the last N slots of its table."""
 
-    points: Array  # [N, 2] (y, x), highest first.
-    found: Array  # How many are real.
+    points: Integer[Array, "N 2"]  # (y, x), highest first.
+    found: Integer[Array, ""]  # How many are real. The rest is padding.
 
 
-def _window_max(x: Array, window: int) -> Array:
-    """The maximum of [H, W] over a square around each pixel."""
+def _window_max(x: Float[Array, "H W"], window: int) -> Float[Array, "H W"]:
+    """The maximum over a square around each pixel."""
     height, width = x.shape
     x = jnp.pad(x, window // 2, constant_values=-jnp.inf)
     x = functools.reduce(jnp.maximum, [x[i : i + height] for i in range(window)])
@@ -34,9 +35,9 @@ def _window_max(x: Array, window: int) -> Array:
 
 @functools.partial(jax.jit, static_argnames=("window", "max_centers"))
 def find_centers(
-    heatmap: Array, threshold: float, window: int, max_centers: int
-) -> tuple[Array, Array]:
-    """The peaks of an [H, W] heatmap: [N, 2] (y, x) and [N] heights, highest first, then zeros.
+    heatmap: Float[Array, "H W"], threshold: ScalarLike, window: int, max_centers: int
+) -> tuple[Integer[Array, "N 2"], Float[Array, "N"]]:
+    """Non-maximum suppression: the peaks' (y, x) and heights, highest first, then zeros.
 
     Of peaks that tie within a window only one stays, as two would cut an object in half.
     """
@@ -61,8 +62,10 @@ def find_centers(
 
 
 @jax.jit
-def group_pixels(offsets: Array, centers: Array, count: Array) -> Array:
-    """For [2, H, W] offsets, the nearest of the first `count` centres to where each pixel points.
+def group_pixels(
+    offsets: Float[Array, "2 H W"], centers: Integer[Array, "N 2"], count: Integer[Array, ""]
+) -> Integer[Array, "H W"]:
+    """For each pixel, which of the first `count` centres is nearest to where its offset points.
 
     Passes over a few centres at a time keep memory at one map, and stop at `count`.
     """
@@ -92,24 +95,24 @@ def group_pixels(offsets: Array, centers: Array, count: Array) -> Array:
     jax.jit, static_argnames=("labels", "nms_window", "max_centers", "fill_void", "by_votes")
 )
 def postprocess(
-    logits: Array,
-    heatmap: Array,
-    offsets: Array,
+    logits: Float[Array, "h w K"],
+    heatmap: Float[Array, "h w 1"],
+    offsets: Float[Array, "h w 2"],
     labels: LabelSpace,
-    extent: Array | None = None,
-    center_threshold: float = 0.1,
+    extent: Integer[Array, "2"] | None = None,
+    center_threshold: ScalarLike = 0.1,
     nms_window: int = 7,
     max_centers: int = 200,
-    stuff_area: int = 2048,
+    stuff_area: ScalarLike = 2048,
     fill_void: bool = False,
     by_votes: bool = False,
-) -> tuple[Panoptic, Centers]:
+) -> tuple[Panoptic[Array], Centers]:
     """One frame's stride-4 heads to its full-size result.
 
     Args:
-        logits: [h, w, K].
-        heatmap: [h, w, 1].
-        offsets: [h, w, 2] (dy, dx) in full-size pixels.
+        logits: of the classes.
+        heatmap: high at the centres of instances.
+        offsets: (dy, dx) in full-size pixels.
         labels: the K classes.
         extent: the height and width without padding.
         stuff_area: a stuff class with fewer pixels is void, unless `fill_void`.
@@ -125,7 +128,7 @@ def postprocess(
     is_thing = jnp.array(labels.is_thing)
 
     if by_votes:
-        offsets = followed(offsets)
+        offsets = follow_offsets(offsets)
         things = enlarge(is_thing[logits.argmax(-1, keepdims=True)])[0]
         heatmap = vote_heatmap(enlarge(offsets), things * inside)
     else:
@@ -157,8 +160,10 @@ def postprocess(
     return panoptic, Centers(centers, count)
 
 
-def carry_instances(panoptic: Panoptic, offsets: Array, earlier: Centers) -> Array:
-    """[H, W] slots of an earlier frame's table: where [h, w, 2] offsets send each thing pixel."""
+def carry_instances(
+    panoptic: Panoptic[Array], offsets: Float[Array, "h w 2"], earlier: Centers
+) -> Integer[Array, "H W"]:
+    """This frame's things as slots of an earlier frame: those of the centres that they point to."""
     first_instance = len(panoptic.classes) - len(earlier.points)
     slots = first_instance + group_pixels(enlarge(offsets), *earlier)
     carried = (panoptic.slots >= first_instance) & (earlier.found > 0)

@@ -4,24 +4,27 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Bool, Float, Integer, Shaped
 
 from vps_jax.ops.overlap import overlap_table
-from vps_jax.structures import VOID, Array
+from vps_jax.structures import VOID, AnyArray
 
 SMALL_INSTANCE_WEIGHT = 3.0
 
 
 class Targets(NamedTuple):
-    semantic: Array  # [H, W] int32
-    semantic_weight: Array  # [H, W]
-    heatmap: Array  # [H, W]
-    heatmap_weight: Array  # [H, W]: not on void or crowd.
-    offsets: Array  # [2, H, W] (dy, dx) in pixels, to the instance's centre.
-    offset_weight: Array  # [H, W]: on instances alone.
+    semantic: Integer[Array, "*B H W"]
+    semantic_weight: Float[Array, "*B H W"]
+    heatmap: Float[Array, "*B H W"]
+    heatmap_weight: Shaped[Array, "*B H W"]  # 0 on void and crowd.
+    offsets: Float[Array, "*B 2 H W"]  # (dy, dx) in pixels, to the instance's centre.
+    offset_weight: Shaped[Array, "*B H W"]  # 0 outside instances.
 
 
-def _moments(slots: Array, count: int) -> tuple[Array, Array, Array]:
-    """The [count] areas, mean rows and mean columns of [H, W] slots."""
+def _moments(
+    slots: Integer[Array, "H W"], count: int
+) -> tuple[Float[Array, "S"], Float[Array, "S"], Float[Array, "S"]]:
+    """The area, mean row and mean column of each of `count` slots."""
     height, width = slots.shape
     ys, xs = jnp.arange(height), jnp.arange(width)
     by_row = overlap_table(slots, ys[:, None], (count, height)).astype(jnp.float32)
@@ -31,16 +34,23 @@ def _moments(slots: Array, count: int) -> tuple[Array, Array, Array]:
     return area, (by_row * ys).sum(1) / divisor, (by_column * xs).sum(1) / divisor
 
 
-def _offsets(slots: Array, y: Array, x: Array) -> Array:
-    """[2, H, W] from each pixel to its slot's point."""
+def _offsets(
+    slots: Integer[Array, "H W"], y: Float[Array, "S"], x: Float[Array, "S"]
+) -> Float[Array, "2 H W"]:
+    """From each pixel to its slot's point."""
     height, width = slots.shape
     return jnp.stack([y[slots] - jnp.arange(height)[:, None], x[slots] - jnp.arange(width)])
 
 
 def make_targets(
-    slots: Array, classes: Array, track_ids: Array, is_thing: Array, sigma: int, small_area: int
+    slots: Integer[Array, "H W"],
+    classes: Integer[Array, "S"],
+    track_ids: Integer[Array, "S"],
+    is_thing: Bool[AnyArray, "256"],
+    sigma: int,
+    small_area: int,
 ) -> Targets:
-    """slots: [H, W]. classes, track_ids: [S]. is_thing: [256]. sigma and small_area: pixels."""
+    """`sigma` is the spread of a centre's Gaussian. It and `small_area` are in pixels."""
     area, center_y, center_x = _moments(slots, len(classes))
     thing = jnp.asarray(is_thing)[classes]
     instance = thing & (track_ids != 0) & (area > 0)
@@ -56,7 +66,9 @@ def make_targets(
     )
 
 
-def _rarity(groups: Array, weights: Array, power: float) -> Array:
+def _rarity(
+    groups: Integer[Array, "B H W"], weights: Shaped[Array, "B H W"], power: float
+) -> Float[Array, "B H W"]:
     """Factors with a mean of 1 on the pixels of `weights`: larger in small groups."""
     area = jnp.bincount(
         groups.ravel(), (weights > 0).ravel().astype(jnp.float32), length=256 * len(groups)
@@ -65,8 +77,8 @@ def _rarity(groups: Array, weights: Array, power: float) -> Array:
     return (factors * area.sum() / jnp.maximum(factors @ area, 1e-9))[groups]
 
 
-def balanced(targets: Targets, slots: Array, power: float) -> Targets:
-    """A batch's targets for [B, H, W] slots, in which rare classes and small objects weigh more."""
+def balanced(targets: Targets, slots: Integer[Array, "B H W"], power: float) -> Targets:
+    """A batch's targets, reweighted so that rare classes and small objects count for more."""
     classes, objects = targets.semantic_weight, targets.offset_weight
     in_batch = slots + 256 * jnp.arange(len(slots))[:, None, None]
     return targets._replace(
@@ -75,10 +87,12 @@ def balanced(targets: Targets, slots: Array, power: float) -> Targets:
     )
 
 
-def with_earlier_centers(targets: Targets, pair: Array, num_slots: int) -> Targets:
+def with_earlier_centers(
+    targets: Targets, pair: Integer[Array, "2 H W"], num_slots: int
+) -> Targets:
     """The second frame's targets, with offsets to where each instance was in the first.
 
-    pair: [2, H, W] slots under one table. An instance that the first frame lacks has no weight.
+    `pair` has both frames' slots, under one table. An instance that the first lacks has no weight.
     """
     area, center_y, center_x = _moments(pair[0], num_slots)
     return targets._replace(
@@ -87,7 +101,13 @@ def with_earlier_centers(targets: Targets, pair: Array, num_slots: int) -> Targe
     )
 
 
-def _heatmap(y: Array, x: Array, present: Array, size: tuple[int, int], sigma: int) -> Array:
+def _heatmap(
+    y: Float[Array, "S"],
+    x: Float[Array, "S"],
+    present: Bool[Array, "S"],
+    size: tuple[int, ...],
+    sigma: int,
+) -> Float[Array, "H W"]:
     """The maximum of Gaussians at the truncated centres, cut off at 3σ + 1.
 
     A Gaussian is a row times a column, so each is drawn as one row and then spread vertically.

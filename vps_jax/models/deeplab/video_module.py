@@ -2,10 +2,10 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
+from jaxtyping import Array, Float
 
 from vps_jax.nn.layers import Attention, Linear, layer_norm, mlp
 from vps_jax.ops.resize import resize
-from vps_jax.structures import Array
 
 
 class VideoModule(nn.Module):
@@ -20,13 +20,18 @@ class VideoModule(nn.Module):
     def setup(self) -> None:
         self.reduction = Linear(self.width)
 
-    def reduce(self, features: Array) -> Array:
-        """[..., C] backbone features to the [..., d] tokens that memory holds."""
+    def reduce(self, features: Float[Array, "*B C"]) -> Float[Array, "*B D"]:
+        """Backbone features to the tokens that the memory holds."""
         return features if self.pure else self.reduction(features)
 
     @nn.compact
-    def __call__(self, features: Array, tokens: Array, past: Array | None) -> Array:
-        """features: [B, h, w, C]. tokens: [B, h, w, d]. past: [B, S, h, w, d], oldest first."""
+    def __call__(
+        self,
+        features: Float[Array, "B h w C"],
+        tokens: Float[Array, "B h w D"],
+        past: Float[Array, "B S h w D"] | None,
+    ) -> Float[Array, "B h w C"]:
+        """`tokens` are the reduced `features`. `past` has those of earlier frames, oldest first."""
         batch, height, width, depth = tokens.shape
         init = nn.initializers.normal(0.02)
         grid = self.param("position", init, (*self.position_grid, depth))

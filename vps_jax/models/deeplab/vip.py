@@ -5,6 +5,7 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Integer, UInt8
 
 from vps_jax.config.model_settings import ViPDeepLabSettings
 from vps_jax.models.base import within
@@ -13,13 +14,13 @@ from vps_jax.models.deeplab.image_model import PanopticDeepLab
 from vps_jax.models.deeplab.loss import offset_loss
 from vps_jax.models.deeplab.postprocess import Centers, carry_instances
 from vps_jax.models.deeplab.targets import with_earlier_centers
-from vps_jax.structures import OUTPUT_STRIDE, Array, Clip, ClipSpec, Detection
+from vps_jax.structures import OUTPUT_STRIDE, Clip, ClipSpec, Detection
 
 
 class Memory(NamedTuple):
     """Of the last frame."""
 
-    features: Array  # [1, h, w, C]: the backbone's last level.
+    features: Float[Array, "1 h w C"]  # The backbone's last level.
     centers: Centers
 
 
@@ -42,18 +43,22 @@ class ViPDeepLab(PanopticDeepLab):
     def optional_parts(self) -> tuple[str, ...]:
         return ("next",)
 
-    def _decode(self, features: list[Array], earlier: Array) -> Heads:
+    def _decode(
+        self, features: list[Float[Array, "B _ _ _"]], earlier: Float[Array, "B h w C"]
+    ) -> Heads:
         (offsets,), _ = self.next([*features[:-1], jnp.concatenate([earlier, features[-1]], -1)])
         return self._image_heads(features)._replace(next_offsets=offsets * OUTPUT_STRIDE)
 
-    def __call__(self, images: Array, valid: Array | None = None) -> Heads:
-        """The heads for the last frame of [B, T, H, W, 3] clips. T is 2, or 1 for stills."""
+    def __call__(
+        self, images: UInt8[Array, "B T H W 3"], valid: Bool[Array, "B H W"] | None = None
+    ) -> Heads:
+        """The heads for the last frame of each clip. T is 2, or 1 for stills."""
         features = self._features(images, valid)
         if images.shape[1] == 1:
             return self._image_heads(features)
         return self._decode([level[1::2] for level in features], features[-1][::2])
 
-    def loss(self, clip: Clip) -> dict[str, Array]:
+    def loss(self, clip: Clip[Array]) -> dict[str, Float[Array, ""]]:
         heads = self(clip.images, clip.valid)
         terms, targets = self._image_loss(heads, clip)
         if heads.next_offsets is not None:
@@ -65,7 +70,12 @@ class ViPDeepLab(PanopticDeepLab):
         return terms
 
     def step(
-        self, memory: Memory | None, started: Array, image: Array, extent: Array, fill_void: bool
+        self,
+        memory: Memory | None,
+        started: Bool[Array, ""],
+        image: UInt8[Array, "H W 3"],
+        extent: Integer[Array, "2"],
+        fill_void: bool,
     ) -> tuple[Memory, Detection]:
         """A first frame's memory is zeros, which hold no centre, so it carries nothing."""
         features = self._features(image[None, None], within(extent, image.shape[:2])[None])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Integer, UInt8
 
 from vps_jax.config.model_settings import Mask2FormerSettings
 from vps_jax.errors import choose
@@ -17,20 +18,20 @@ from vps_jax.models.queries.postprocess import postprocess, semantic_logits
 from vps_jax.nn.backbones import BACKBONES
 from vps_jax.nn.layers import normalize_images
 from vps_jax.nn.swin import Swin
-from vps_jax.structures import Array, Clip, ClipSpec, Detection
+from vps_jax.structures import Clip, ClipSpec, Detection
 
 
 class Encoded(NamedTuple):
-    """What the query decoder needs of some frames. Each array is [B, T, h, w, C]."""
+    """What the query decoder needs of some frames."""
 
-    mask_features: Array
-    levels: list[Array]
+    mask_features: Float[Array, "B T h w C"]
+    levels: list[Float[Array, "B T _ _ C"]]
 
 
 class Outputs(NamedTuple):
-    class_logits: Array  # [B, Q, K + 1]
-    mask_logits: Array  # [B, Q, T, H/4, W/4]
-    queries: Array  # [B, Q, C]
+    class_logits: Float[Array, "B Q K+1"]
+    mask_logits: Float[Array, "B Q T h w"]  # At stride 4.
+    queries: Float[Array, "B Q C"]
 
 
 class Mask2Former(Model):
@@ -58,34 +59,34 @@ class Mask2Former(Model):
     def class_heads(self) -> tuple[str, ...]:
         return ("query_decoder/head/classes/*",)
 
-    def _encode(self, images: Array) -> Encoded:
+    def _encode(self, images: UInt8[Array, "B T H W 3"]) -> Encoded:
         frames = normalize_images(images.reshape(-1, *images.shape[2:]), self.dtype)
         mask_features, levels = self.pixel_decoder(self.backbone(frames))
         encoded = Encoded(mask_features, [level.astype(self.dtype) for level in levels])
         return jax.tree.map(lambda x: x.reshape(*images.shape[:2], *x.shape[1:]), encoded)
 
     def _decode(self, encoded: Encoded) -> Outputs:
-        class_logits, vectors, queries = (x[-1] for x in self.query_decoder(*encoded))
-        masks = jnp.einsum("bqc,bthwc->bqthw", vectors, encoded.mask_features)
+        class_logits, embeddings, queries = (x[-1] for x in self.query_decoder(*encoded))
+        masks = jnp.einsum("bqc,bthwc->bqthw", embeddings, encoded.mask_features)
         return Outputs(class_logits, masks, queries)
 
-    def __call__(self, images: Array) -> Outputs:
-        """For [B, T, H, W, 3] uint8 clips."""
+    def __call__(self, images: UInt8[Array, "B T H W 3"]) -> Outputs:
+        """The last decoder layer's outputs, for whole clips."""
         return self._decode(self._encode(images))
 
-    def loss(self, clip: Clip) -> dict[str, Array]:
+    def loss(self, clip: Clip[Array]) -> dict[str, Float[Array, ""]]:
         settings, encoded = self.settings.loss, self._encode(clip.images)
         limit = min(settings.max_tubes, self.settings.query_decoder.queries, clip.classes.shape[1])
         find = functools.partial(losses.find_tubes, is_thing=self.labels.thing_table, limit=limit)
         tubes = jax.vmap(find)(clip.slots, clip.classes, clip.track_ids)
-        class_logits, vectors, _ = self.query_decoder(*encoded)
+        class_logits, embeddings, _ = self.query_decoder(*encoded)
 
         loss = functools.partial(
-            losses.clip_loss, most=tubes.present.sum(1).max(), points=settings.points
+            losses.clip_loss, most_tubes=tubes.present.sum(1).max(), points=settings.points
         )
         keys = jax.random.split(self.make_rng("dropout"), len(clip.images))
         sums = jax.vmap(loss, (1, 1, 0, 0, 0), 1)(
-            class_logits, vectors, encoded.mask_features, tubes, keys
+            class_logits, embeddings, encoded.mask_features, tubes, keys
         )
         count = jnp.maximum(tubes.present.sum(), 1)
         return {
@@ -96,9 +97,9 @@ class Mask2Former(Model):
         }
 
     def stream(
-        self, memory: Encoded | None, started: Array, images: Array
+        self, memory: Encoded | None, started: Bool[Array, ""], images: UInt8[Array, "B H W 3"]
     ) -> tuple[Encoded | None, Outputs]:
-        """The outputs for the clip that ends with these [B, H, W, 3] frames.
+        """The outputs for the clips that end with these frames.
 
         Only the new frame is encoded. A first frame is its own past.
         """
@@ -112,7 +113,12 @@ class Mask2Former(Model):
         return now, self._decode(jax.tree.map(join, memory or now, now))
 
     def step(
-        self, memory: Encoded | None, started: Array, image: Array, extent: Array, fill_void: bool
+        self,
+        memory: Encoded | None,
+        started: Bool[Array, ""],
+        image: UInt8[Array, "H W 3"],
+        extent: Integer[Array, "2"],
+        fill_void: bool,
     ) -> tuple[Encoded | None, Detection]:
         memory, outputs = self.stream(memory, started, image[None])
         class_logits, mask_logits, queries = (output[0] for output in outputs)

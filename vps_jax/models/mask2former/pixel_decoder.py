@@ -7,39 +7,42 @@ from typing import Any
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Float, Float32
 
 from vps_jax.models.mask2former.positions import sine_positions
 from vps_jax.nn.layers import Conv, Linear, layer_norm, mlp
 from vps_jax.nn.remat import Unit
 from vps_jax.ops.deformable import deformable_sample
 from vps_jax.ops.resize import resize
-from vps_jax.structures import Array, Size
+from vps_jax.structures import Size
 
 _POINTS = 4  # For each head and level.
 
 
-def _split_levels(tokens: Array, sizes: Sequence[Size]) -> list[Array]:
-    """[B, N, C] back to a [B, h, w, C] map for each level."""
+def _split_levels(
+    tokens: Float[Array, "B N C"], sizes: Sequence[Size]
+) -> list[Float[Array, "B _ _ C"]]:
+    """The tokens of all levels, back as a map for each level."""
     parts = jnp.split(tokens, np.cumsum([h * w for h, w in sizes])[:-1], axis=1)
     return [part.reshape(len(tokens), *size, -1) for part, size in zip(parts, sizes)]
 
 
-def _token_centers(sizes: Sequence[Size]) -> np.ndarray:
-    """[N, 2] (x, y), from 0 to 1."""
+def _token_centers(sizes: Sequence[Size]) -> Float32[np.ndarray, "N 2"]:
+    """The (x, y) of each token, from 0 to 1 across its level."""
     grids = [(np.indices(size).reshape(2, -1).T + 0.5) / size for size in sizes]
     return np.concatenate(grids)[:, ::-1].astype(np.float32)
 
 
-def _star(heads: int, levels: int, key: Array, shape: tuple[int]) -> Array:
-    """The first offsets: each head looks its own way, with its points 1 to 4 tokens out."""
+def _initial_offsets(heads: int, levels: int, key: Array, shape: tuple[int]) -> Array:
+    """Each head looks in its own direction, with its points 1 to 4 tokens out."""
     angles = 2 * np.pi * np.arange(heads) / heads
-    ways = np.stack([np.cos(angles), np.sin(angles)], -1)
-    ways /= np.abs(ways).max(-1, keepdims=True)
-    offsets = ways[:, None, None] * np.arange(1, _POINTS + 1)[:, None]
+    directions = np.stack([np.cos(angles), np.sin(angles)], -1)
+    directions /= np.abs(directions).max(-1, keepdims=True)
+    offsets = directions[:, None, None] * np.arange(1, _POINTS + 1)[:, None]
     return jnp.asarray(offsets.repeat(levels, 1).reshape(shape), jnp.float32)
 
 
-def _group_norm(x: Array, name: str) -> Array:
+def _group_norm(x: Float[Array, "B h w C"], name: str) -> Float[Array, "B h w C"]:
     return nn.GroupNorm(
         min(32, x.shape[-1] // 8), epsilon=1e-5, use_fast_variance=False, name=name
     )(x)
@@ -50,7 +53,9 @@ class EncoderLayer(Unit):
     hidden: int
 
     @nn.compact
-    def __call__(self, x: Array, position: Array, sizes: Sequence[Size]) -> Array:
+    def __call__(
+        self, x: Float[Array, "B N C"], position: Float[Array, "N C"], sizes: Sequence[Size]
+    ) -> Float[Array, "B N C"]:
         batch, tokens, width = x.shape
 
         def by_head(source: Array, name: str, *shape: int, **inits: Any) -> Array:
@@ -59,8 +64,10 @@ class EncoderLayer(Unit):
             return projected.reshape(-1, tokens, *shape)
 
         zero = {"kernel_init": nn.initializers.zeros}
-        star = functools.partial(_star, self.heads, len(sizes))
-        offsets = by_head(x + position, "offsets", len(sizes), _POINTS, 2, bias_init=star, **zero)
+        initial = functools.partial(_initial_offsets, self.heads, len(sizes))
+        offsets = by_head(
+            x + position, "offsets", len(sizes), _POINTS, 2, bias_init=initial, **zero
+        )
         weights = nn.softmax(
             by_head(x + position, "weights", len(sizes), _POINTS, **zero), axis=(2, 3)
         )
@@ -81,7 +88,9 @@ class PixelDecoder(nn.Module):
     hidden: int
 
     @nn.compact
-    def __call__(self, features: Sequence[Array]) -> tuple[Array, list[Array]]:
+    def __call__(
+        self, features: Sequence[Float[Array, "B _ _ _"]]
+    ) -> tuple[Float32[Array, "B h w C"], list[Float32[Array, "B _ _ C"]]]:
         finest, *coarse = (level.astype(jnp.float32) for level in features)
         sizes = [level.shape[1:3] for level in coarse[::-1]]
         embedding = self.param("level_embedding", nn.initializers.normal(1), (3, self.width))

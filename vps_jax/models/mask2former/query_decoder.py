@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import flax.linen as nn
 import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Float32
 
 from vps_jax.models.mask2former.positions import clip_positions
 from vps_jax.nn.layers import Attention, Linear, layer_norm, mlp
 from vps_jax.nn.remat import Unit
 from vps_jax.ops.resize import resize
-from vps_jax.structures import Array
 
 
 class DecoderLayer(Unit):
@@ -17,7 +17,14 @@ class DecoderLayer(Unit):
     hidden: int
 
     @nn.compact
-    def __call__(self, x: Array, position: Array, keys: Array, values: Array, mask: Array) -> Array:
+    def __call__(
+        self,
+        x: Float[Array, "B Q C"],
+        position: Float[Array, "Q C"],
+        keys: Float[Array, "B N C"],
+        values: Float[Array, "B N C"],
+        mask: Bool[Array, "B Q N"],
+    ) -> Float[Array, "B Q C"]:
         x += Attention(self.heads, name="cross")(x + position, keys, values, mask)
         x = layer_norm(x, "cross_norm")
         x += Attention(self.heads, name="attention")(x + position, x + position, x)
@@ -26,12 +33,12 @@ class DecoderLayer(Unit):
 
 
 class Head(nn.Module):
-    """Gives class logits with no-object last, the vectors that select masks, and normed queries."""
+    """Gives class logits with no-object last, mask embeddings, and the normalised queries."""
 
     num_classes: int
 
     @nn.compact
-    def __call__(self, queries: Array) -> tuple[Array, ...]:
+    def __call__(self, queries: Float[Array, "B Q C"]) -> tuple[Float32[Array, "B Q _"], ...]:
         x = normed = layer_norm(queries.astype(jnp.float32), "norm")
         for index in range(3):
             x = Linear(x.shape[-1], name=f"mask{index}")(nn.relu(x) if index else x)
@@ -46,11 +53,13 @@ class QueryDecoder(nn.Module):
     hidden: int
 
     @nn.compact
-    def __call__(self, mask_features: Array, levels: Sequence[Array]) -> tuple[Array, ...]:
-        """From a clip's [B, T, h, w, C] maps, the head's outputs before and after every layer.
+    def __call__(
+        self, mask_features: Float[Array, "B T h w C"], levels: Sequence[Float[Array, "B T _ _ C"]]
+    ) -> tuple[Float32[Array, "L B Q _"], ...]:
+        """The head's three outputs before and after every layer, so L is `layers` + 1.
 
-        They are [layers + 1, B, Q, K + 1] class logits, [layers + 1, B, Q, C] vectors whose
-        products with `mask_features` are the mask logits, and the queries in that shape too.
+        They are the K + 1 class logits, the mask embeddings, whose products with `mask_features`
+        are the mask logits, and the normalised queries.
         """
         batch, width, dtype = len(mask_features), mask_features.shape[-1], levels[0].dtype
         x, position, embedding = (

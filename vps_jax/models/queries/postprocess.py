@@ -5,18 +5,21 @@ import functools
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jaxtyping import Array, Float, Integer
 
 from vps_jax.models.base import within
 from vps_jax.ops.overlap import overlap_table
 from vps_jax.ops.resize import enlarged_argmax, resize
-from vps_jax.structures import OUTPUT_STRIDE, VOID, Array, LabelSpace, Panoptic, slot_dtype
+from vps_jax.structures import OUTPUT_STRIDE, VOID, LabelSpace, Panoptic, slot_dtype
 
 SCORE_THRESHOLD = 0.8
 KEPT_SHARE = 0.8  # Of its own mask, that a query must win.
 
 
-def semantic_logits(class_logits: Array, mask_logits: Array) -> Array:
-    """[h, w, K] for [Q, h, w] masks: the log of each class's evidence, summed over the queries."""
+def semantic_logits(
+    class_logits: Float[Array, "Q _"], mask_logits: Float[Array, "Q h w"]
+) -> Float[Array, "h w K"]:
+    """The log of each class's probability times the mask's, summed over the queries."""
     evidence = jnp.einsum(
         "qk,qhw->hwk", jax.nn.softmax(class_logits)[:, :-1], jax.nn.sigmoid(mask_logits)
     )
@@ -25,13 +28,13 @@ def semantic_logits(class_logits: Array, mask_logits: Array) -> Array:
 
 @functools.partial(jax.jit, static_argnames=("labels", "fill_void"))
 def postprocess(
-    class_logits: Array,
-    mask_logits: Array,
+    class_logits: Float[Array, "Q _"],
+    mask_logits: Float[Array, "Q T h w"],
     labels: LabelSpace,
-    extent: Array,
+    extent: Integer[Array, "2"],
     fill_void: bool = False,
-) -> Panoptic:
-    """A clip's [Q, K + 1] classes and stride-4 [Q, T, h, w] masks to [T, H, W] slots and a table.
+) -> Panoptic[Array]:
+    """A clip's class logits and stride-4 masks to one table, with [T, H, W] slots.
 
     Slots 1 to K are stuff, and then each query has one. Padding beyond `extent` is void.
     """

@@ -28,6 +28,8 @@ def cpu_form[F: Callable[..., Any]](tuned: Callable[..., Any]) -> Callable[[F], 
             )
 
         # Both forms are traced. Under jit, that happens once for each shape and not for each layer.
-        return cast(F, jax.jit(switched, static_argnames=inspect.getfullargspec(plain).kwonlyargs))
+        parameters = inspect.signature(plain).parameters.values()
+        static = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
+        return cast(F, jax.jit(switched, static_argnames=static))
 
     return decorate

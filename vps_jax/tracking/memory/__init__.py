@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array
 
 from vps_jax.structures import Detection, Panoptic
 from vps_jax.tracking.base import TrackerState, assign_ids
@@ -14,11 +15,11 @@ CAPACITY = 256  # Tracks, visible or lost.
 
 class Memory(NamedTuple):
     tracks: tracks.Tracks
-    last: Panoptic  # With coarse slots.
+    last: Panoptic[Array]  # With coarse slots.
     scene: cuts.Scene
 
 
-def _coarse(panoptic: Panoptic) -> Panoptic:
+def _coarse(panoptic: Panoptic[Array]) -> Panoptic[Array]:
     return panoptic._replace(slots=objects.coarse(panoptic.slots))
 
 
@@ -33,9 +34,9 @@ def step(
     state: TrackerState,
     detection: Detection,
     settings: tracks.Settings = tracks.Settings(),  # noqa: B008
-) -> tuple[TrackerState, Panoptic]:
+) -> tuple[TrackerState, Panoptic[Array]]:
     known, last, scene = state.memory
-    scene, is_cut = cuts.watch(scene, detection)
+    scene, is_cut = cuts.detect_cut(scene, detection)
     known = known._replace(ids=known.ids * ~is_cut)
     seen = objects.measure(detection)
     overlap = objects.mask_overlap(last.slots, len(last.classes), detection)
@@ -44,7 +45,7 @@ def step(
             odds=settings.odds._replace(overlap=settings.odds.shared_overlap)
         )
 
-    known, belief = tracks.weigh(known, seen, overlap, detection.seconds, settings)
+    known, belief = tracks.match_probabilities(known, seen, overlap, detection.seconds, settings)
     pairs = tracks.match(belief)
     tracked, next_id = assign_ids(detection.panoptic, known.ids @ pairs, state.next_id)
     known = tracks.update(known, seen, pairs, tracked.track_ids, detection.seconds, settings.noise)

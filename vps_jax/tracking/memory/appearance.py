@@ -7,48 +7,53 @@ distances within tracks and between them. A cue that doesn't tell them apart the
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import lax
+from jax import ShapeDtypeStruct, lax
+from jaxtyping import Array, Bool, Float
 
-from vps_jax.structures import Array
-
-_KEPT = 0.99  # Of the statistics, from one frame to the next.
-_DOUBT = 3.0  # Pairs' worth of belief that a cue is useless.
-_RENEWAL = 0.4  # The newest frame's share in a track's look.
-_LIMIT = 4.0  # Of the evidence, in log odds.
+_DECAY = 0.99  # Of the statistics, from one frame to the next.
+_PRIOR_COUNT = 3.0  # The prior that a cue is useless weighs as much as this many pairs.
+_UPDATE_RATE = 0.4  # The newest frame's share in a track's embedding.
+_MAX_EVIDENCE = 4.0  # In log odds.
 
 
 class Cue(NamedTuple):
-    looks: Array  # [tracks, D]
-    moments: Array  # [2, 3]: count, sum and sum of squares, for the same object and for others.
+    embeddings: Float[Array, "T D"]  # A running mean for each track.
+    moments: Float[Array, "2 3"]  # Count, sum and sum of squares, within tracks and between them.
 
 
-def empty(tracks: int, like: Array) -> Cue:
+def empty(tracks: int, like: Float[Array | ShapeDtypeStruct, "S D"]) -> Cue:
     return Cue(jnp.zeros((tracks, like.shape[1])), jnp.zeros((2, 3)))
 
 
-def log_distances(cue: Cue, looks: Array) -> Array:
-    """[tracks, objects]"""
-    products = jnp.matmul(cue.looks, looks.T, precision=lax.Precision.HIGHEST)
-    squares = (cue.looks**2).sum(1)[:, None] + (looks**2).sum(1) - 2 * products
+def log_distances(cue: Cue, embeddings: Float[Array, "S D"]) -> Float[Array, "T S"]:
+    """The log of the squared distance from each track's embedding to each object's."""
+    products = jnp.matmul(cue.embeddings, embeddings.T, precision=lax.Precision.HIGHEST)
+    squares = (cue.embeddings**2).sum(1)[:, None] + (embeddings**2).sum(1) - 2 * products
     return jnp.log(jnp.maximum(squares, 1e-5))
 
 
-def evidence(cue: Cue, distances: Array) -> Array:
+def evidence(cue: Cue, distances: Float[Array, "T S"]) -> Float[Array, "T S"]:
     """The log odds that a pair is one object, if both kinds of distance are normal."""
     count, total, squares = cue.moments.T
     mean = total / jnp.maximum(count, 1e-6)
-    variance = ((squares - mean * total + _DOUBT) / (count + _DOUBT)).mean()
-    slope = jnp.maximum(mean[1] - mean[0], 0) / variance * count.min() / (count.min() + _DOUBT)
-    return jnp.clip(slope * (mean.mean() - distances), -_LIMIT, _LIMIT)
+    variance = ((squares - mean * total + _PRIOR_COUNT) / (count + _PRIOR_COUNT)).mean()
+    slope = (
+        jnp.maximum(mean[1] - mean[0], 0) / variance * count.min() / (count.min() + _PRIOR_COUNT)
+    )
+    return jnp.clip(slope * (mean.mean() - distances), -_MAX_EVIDENCE, _MAX_EVIDENCE)
 
 
-def calibrate(cue: Cue, distances: Array, same: Array, other: Array) -> Cue:
+def calibrate(
+    cue: Cue, distances: Float[Array, "T S"], same: Bool[Array, "T S"], other: Bool[Array, "T S"]
+) -> Cue:
     """Learns from the pairs known to be the same object, and known not to be."""
     moments = [[(pairs * distances**power).sum() for power in range(3)] for pairs in (same, other)]
-    return cue._replace(moments=_KEPT * cue.moments + jnp.array(moments))
+    return cue._replace(moments=_DECAY * cue.moments + jnp.array(moments))
 
 
-def remember(cue: Cue, looks: Array, seen: Array, born: Array) -> Cue:
-    """`looks` is [tracks, D], and counts where a track was seen again or born."""
-    share = jnp.where(born, 1, _RENEWAL * seen)[:, None]
-    return cue._replace(looks=cue.looks + share * (looks - cue.looks))
+def remember(
+    cue: Cue, embeddings: Float[Array, "T D"], seen: Bool[Array, "T"], born: Bool[Array, "T"]
+) -> Cue:
+    """Updates the embeddings of the tracks that were seen again, or born."""
+    share = jnp.where(born, 1, _UPDATE_RATE * seen)[:, None]
+    return cue._replace(embeddings=cue.embeddings + share * (embeddings - cue.embeddings))

@@ -4,22 +4,24 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Shaped
 
-from vps_jax.structures import Array, Detection
+from vps_jax.structures import Detection
 
 _CELLS = (6, 12)
 _POINTS = 8  # Along each side of a cell.
-_LEAST = (0.3, 0.07)  # A cut changes more than this share of the classes, or of the colour range,
-_RATIO = 3.0  # and this many times what is usual.
-_RENEWAL = 0.3  # The newest frame's share in what is usual.
+# A cut changes more than this share of the classes or, given frames, of the colour range.
+_MIN_CHANGE = (0.3, 0.07)
+_RATIO = 3.0  # A cut also changes this many times as much as is usual.
+_UPDATE_RATE = 0.3  # The newest frame's share in what is usual.
 
 
 class Scene(NamedTuple):
-    sketch: Array  # The last frame's mean colours by cell or, without frames, sampled classes.
-    usual: Array  # A running mean of the change from frame to frame; −1, then 0, until known.
+    thumbnail: Shaped[Array, "..."]  # Mean colours by cell or, without frames, sampled classes.
+    usual_change: Float[Array, ""]  # A running mean over frames; −1, then 0, until it is known.
 
 
-def _sketch(detection: Detection) -> Array:
+def _thumbnail(detection: Detection) -> Shaped[Array, "..."]:
     rows, columns = (
         (2 * jnp.arange(cells * _POINTS) + 1) * side // (2 * cells * _POINTS)
         for cells, side in zip(_CELLS, detection.panoptic.slots.shape)
@@ -32,15 +34,23 @@ def _sketch(detection: Detection) -> Array:
 
 
 def empty(like: Detection) -> Scene:
-    return Scene(jnp.zeros_like(jax.eval_shape(_sketch, like)), jnp.float32(-1))
+    return Scene(jnp.zeros_like(jax.eval_shape(_thumbnail, like)), jnp.float32(-1))
 
 
-def watch(scene: Scene, detection: Detection) -> tuple[Scene, Array]:
+def detect_cut(scene: Scene, detection: Detection) -> tuple[Scene, Bool[Array, ""]]:
     """Also gives whether this frame begins another scene. The first two frames never do."""
-    sketch, has_image = _sketch(detection), detection.image is not None
-    change = jnp.abs(sketch - scene.sketch) if has_image else sketch != scene.sketch
+    thumbnail, has_image = _thumbnail(detection), detection.image is not None
+    change = jnp.abs(thumbnail - scene.thumbnail) if has_image else thumbnail != scene.thumbnail
     change = change.mean(dtype=jnp.float32)
-    is_cut = (scene.usual > 0) & (change > _LEAST[has_image]) & (change > _RATIO * scene.usual)
-    usual = jnp.where(scene.usual > 0, scene.usual + _RENEWAL * (change - scene.usual), change)
-    usual = jnp.where((scene.usual < 0) | is_cut, 0, jnp.maximum(usual, 1e-6))
-    return Scene(sketch, usual), is_cut
+    is_cut = (
+        (scene.usual_change > 0)
+        & (change > _MIN_CHANGE[has_image])
+        & (change > _RATIO * scene.usual_change)
+    )
+    usual_change = jnp.where(
+        scene.usual_change > 0,
+        scene.usual_change + _UPDATE_RATE * (change - scene.usual_change),
+        change,
+    )
+    usual_change = jnp.where((scene.usual_change < 0) | is_cut, 0, jnp.maximum(usual_change, 1e-6))
+    return Scene(thumbnail, usual_change), is_cut

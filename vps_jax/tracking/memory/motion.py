@@ -8,8 +8,9 @@ import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
 
-from vps_jax.structures import Array
+from vps_jax.structures import Seconds
 
 MEASURES = 5
 
@@ -18,57 +19,61 @@ class Noise(NamedTuple):
     """Tuples go by measure. The centre's noise is in sizes of the object."""
 
     measurement: tuple[float, ...] = (0.018, 0.026, 0.042, 0.16, 0.24)
-    unrest: tuple[float, ...] = (0.076, 0.15, 0.92, 0.47, 0.46)  # More, as the shape changes.
+    volatility: tuple[float, ...] = (0.076, 0.15, 0.92, 0.47, 0.46)  # Added as the shape changes.
     drift: tuple[float, ...] = (0.016, 0.035, 0.11, 0.53, 0.3)  # Of the value, in a second.
     acceleration: tuple[float, ...] = (0.18, 0.82, 0.8, 0.6, 0.081)
     first_speed: tuple[float, ...] = (0.11, 2.0, 1.6, 1.2, 0.72)
     damping: tuple[float, ...] = (0.22, 0.15, 0.46, 1.0, 5.4)  # Of the velocity, a second.
     camera: tuple[float, ...] = (0.0081, 0.013)  # The shift (y, x) that all share, a second.
     least_size: float = 0.029
-    calming: float = 0.45  # The newest frame's share in the unrest.
-    first_unrest: float = 0.32
+    volatility_rate: float = 0.45  # The newest frame's share in the volatility.
+    first_volatility: float = 0.32
     unsteadiness: float = 0.45  # Acceleration as a share of the speed.
     perspective: float = 1.6  # What grows comes nearer, and speeds up.
     occlusion: float = 0.43  # A box that is cut or uncovered moves its centre by a share of that.
-    jump: float = 0.077  # The shares of a squared surprise taken for a lasting change,
+    jump: float = 0.077  # The shares of a squared innovation taken for a lasting change,
     glitch: float = 0.053  # and for a fault of one frame.
     tails: tuple[float, ...] = (5.4, 2.3)  # Student's degrees of freedom, for place and shape.
-    company: tuple[float, ...] = (2.2, 0.72, 0.35)  # Reach in sizes, in log height; rest's weight.
+    # Whose velocity a new track borrows: the reach in object sizes, the reach in log height, and
+    # the weight of standing still.
+    neighbors: tuple[float, ...] = (2.2, 0.72, 0.35)
 
 
 class Motion(NamedTuple):
-    """Each field is [MEASURES, tracks]."""
+    """The filter's state, for each measure of each track."""
 
-    value: Array
-    velocity: Array
-    variance: Array
-    covariance: Array
-    velocity_variance: Array
-    unrest: Array  # A running mean of squared surprises in shape, alike for every measure.
+    value: Float[Array, "5 T"]
+    velocity: Float[Array, "5 T"]
+    variance: Float[Array, "5 T"]
+    covariance: Float[Array, "5 T"]
+    velocity_variance: Float[Array, "5 T"]
+    volatility: Float[Array, "5 T"]  # A running mean of squared innovations in shape.
 
 
-def _column(values: tuple[float, ...]) -> Array:
+def _column(values: tuple[float, ...]) -> Float[Array, "5 1"]:
     return jnp.asarray(values)[:, None]
 
 
-def _scale(value: Array, noise: Noise) -> Array:
+def _scale(value: Float[Array, "5 T"], noise: Noise) -> Float[Array, "5 T"]:
     """The unit of each measure's noise."""
     size = jnp.exp(value[2:4]).mean(0) + noise.least_size
     return jnp.where(jnp.arange(MEASURES)[:, None] < 2, size, 1)
 
 
-def _error(motion: Motion, noise: Noise) -> Array:
+def _error(motion: Motion, noise: Noise) -> Float[Array, "5 T"]:
     """The variance of a measurement."""
-    relative = _column(noise.measurement) ** 2 + _column(noise.unrest) ** 2 * motion.unrest
+    relative = _column(noise.measurement) ** 2 + _column(noise.volatility) ** 2 * motion.volatility
     return relative * _scale(motion.value, noise) ** 2
 
 
-def begin(measured: Array, others: Motion, company: Array, noise: Noise) -> Motion:
-    """New tracks start out moving like those nearby of their size. `company` is [others, new]."""
-    scale, (reach, heights, rest) = _scale(measured, noise), noise.company
+def initiate(
+    measured: Float[Array, "5 S"], others: Motion, neighbors: Bool[Array, "T S"], noise: Noise
+) -> Motion:
+    """New tracks start out moving like the `neighbors` that are near them and of their size."""
+    scale, (reach, heights, rest) = _scale(measured, noise), noise.neighbors
     gap = measured[:3, None] - others.value[:3, :, None]
     distance = (gap[0] ** 2 + gap[1] ** 2) / (reach * scale[0]) ** 2 + (gap[2] / heights) ** 2
-    weights = company / (1 + distance) ** 2
+    weights = neighbors / (1 + distance) ** 2
     velocity = others.velocity @ weights / (weights.sum(0) + rest)
     variance, speed = ((_column(x) * scale) ** 2 for x in (noise.measurement, noise.first_speed))
     return Motion(
@@ -77,12 +82,12 @@ def begin(measured: Array, others: Motion, company: Array, noise: Noise) -> Moti
         variance,
         0 * variance,
         speed,
-        jnp.full_like(variance, noise.first_unrest),
+        jnp.full_like(variance, noise.first_volatility),
     )
 
 
-def advance(motion: Motion, seconds: Array, noise: Noise) -> Motion:
-    value, velocity, variance, covariance, velocity_variance, unrest = motion
+def predict(motion: Motion, seconds: Seconds, noise: Noise) -> Motion:
+    value, velocity, variance, covariance, velocity_variance, volatility = motion
     scale, damping = _scale(value, noise), _column(noise.damping)
     growth = noise.perspective * jnp.clip(velocity[2] * seconds, -0.3, 0.3)
     velocity = velocity.at[:2].multiply(jnp.exp(growth))
@@ -98,12 +103,14 @@ def advance(motion: Motion, seconds: Array, noise: Noise) -> Motion:
         variance + 2 * span * covariance + span**2 * (velocity_variance + push / 3) + drift,
         kept * (covariance + span * (velocity_variance + push / 2)),
         kept**2 * velocity_variance + push,
-        unrest,
+        volatility,
     )
 
 
-def _surprise(motion: Motion, measured: Array, noise: Noise) -> tuple[list[Array], list[Array]]:
-    """For each measure, [tracks, objects] differences and their expected squares."""
+def _innovations(
+    motion: Motion, measured: Float[Array, "5 S"], noise: Noise
+) -> tuple[list[Float[Array, "T S"]], list[Float[Array, "T #S"]]]:
+    """For each measure, the differences between objects and tracks, and their variances."""
     spread = motion.variance + _error(motion, noise)
     gaps = [new - old[:, None] for new, old in zip(measured, motion.value)]
     spreads = list(spread[:, :, None])
@@ -114,12 +121,12 @@ def _surprise(motion: Motion, measured: Array, noise: Noise) -> tuple[list[Array
 
 
 def log_likelihoods(
-    motion: Motion, measured: Array, noise: Noise, shaken_for: Array
-) -> tuple[Array, Array]:
-    """[tracks, objects], up to a constant. `shaken_for` seconds of camera motion are unknown."""
-    gaps, spreads = _surprise(motion, measured, noise)
+    motion: Motion, measured: Float[Array, "5 S"], noise: Noise, camera_seconds: Seconds
+) -> tuple[Float[Array, "T S"], Float[Array, "T S"]]:
+    """Of place and of shape, up to a constant. The camera moved unseen for `camera_seconds`."""
+    gaps, spreads = _innovations(motion, measured, noise)
     for axis in 0, 1:
-        spreads[axis] += noise.camera[axis] ** 2 * shaken_for
+        spreads[axis] += noise.camera[axis] ** 2 * camera_seconds
 
     def student(part: slice, tails: float) -> Array:
         misfit = sum(gap**2 / spread for gap, spread in zip(gaps[part], spreads[part]))
@@ -130,10 +137,14 @@ def log_likelihoods(
 
 
 def follow_camera(
-    motion: Motion, measured: Array, belief: Array, seconds: Array, noise: Noise
+    motion: Motion,
+    measured: Float[Array, "5 S"],
+    belief: Float[Array, "T S"],
+    seconds: Seconds,
+    noise: Noise,
 ) -> Motion:
-    """Moves every track by the shift that the likely pairs, [tracks, objects], have in common."""
-    gaps, spreads = _surprise(motion, measured, noise)
+    """Moves every track by the shift that the likely pairs have in common."""
+    gaps, spreads = _innovations(motion, measured, noise)
     value = motion.value
     for axis in 0, 1:
         prior = noise.camera[axis] ** 2 * seconds
@@ -142,9 +153,9 @@ def follow_camera(
     return motion._replace(value=value)
 
 
-def correct(motion: Motion, measured: Array, noise: Noise) -> Motion:
-    """After seeing each track at [MEASURES, tracks]."""
-    value, velocity, variance, covariance, velocity_variance, unrest = motion
+def correct(motion: Motion, measured: Float[Array, "5 T"], noise: Noise) -> Motion:
+    """The filter's update, after a measurement of each track."""
+    value, velocity, variance, covariance, velocity_variance, volatility = motion
     gap = measured - value
     variance += noise.jump * gap**2
     error = _error(motion, noise) + noise.glitch * gap**2
@@ -155,5 +166,5 @@ def correct(motion: Motion, measured: Array, noise: Noise) -> Motion:
         variance * error / total,
         covariance * error / total,
         velocity_variance - covariance**2 / total,
-        unrest + noise.calming * ((gap[2:] ** 2).mean(0) - unrest),
+        volatility + noise.volatility_rate * ((gap[2:] ** 2).mean(0) - volatility),
     )

@@ -4,38 +4,39 @@ import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Integer, Shaped
 
 from vps_jax.ops.overlap import overlap_table, table_iou
 from vps_jax.ops.warp import warp_slots
-from vps_jax.structures import OUTPUT_STRIDE, Array, Detection, Size
+from vps_jax.structures import OUTPUT_STRIDE, Detection, Size
 
 _GRID_POINTS = 1 << 17  # At most: every fourth row and column of 1024×2048.
 _STRAY = 0.1  # The share of a mask that lies beyond its bulk, on each side.
 
 
 class Objects(NamedTuple):
-    """By slot."""
+    """What the tracker measures of each of a frame's S slots."""
 
-    present: Array  # [S] bool: an instance with a point of the grid on it.
-    classes: Array  # [S]
-    weight: Array  # [S] its share of the frame times its score.
-    measures: Array  # [5, S]; see `motion`.
-    at_edge: Array  # [S] bool: it touches the frame's border.
-    looks: tuple[Array, ...]  # [S, D] for each cue to appearance.
+    present: Bool[Array, "S"]  # An instance with a point of the grid on it.
+    classes: Integer[Array, "S"]
+    weight: Float[Array, "S"]  # Its share of the frame times its score.
+    measures: Float[Array, "5 S"]  # See `motion`.
+    at_edge: Bool[Array, "S"]  # It touches the frame's border.
+    embeddings: tuple[Float[Array, "S _"], ...]  # One for each cue to appearance.
 
 
 def _stride(size: Size) -> int:
     return math.ceil(math.sqrt(size[0] * size[1] / _GRID_POINTS))
 
 
-def coarse(pixels: Array) -> Array:
-    """[H, W, ...] at the points of the grid."""
-    stride = _stride(pixels.shape)
+def coarse(pixels: Shaped[Array, "H W *C"]) -> Shaped[Array, "h w *C"]:
+    """The pixels at the points of the grid."""
+    stride = _stride((pixels.shape[0], pixels.shape[1]))
     return pixels[::stride, ::stride]
 
 
-def _span(counts: Array) -> tuple[Array, Array]:
-    """Where each row of [S, length] counts starts and stops, without specks far from its bulk.
+def _span(counts: Integer[Array, "S length"]) -> tuple[Integer[Array, "S"], Integer[Array, "S"]]:
+    """Where each row of counts starts and stops, without specks far from its bulk.
 
     Models give stray pixels to the nearest object, however far away that is.
     """
@@ -63,26 +64,28 @@ def measure(detection: Detection) -> Objects:
     area = counts.sum(1)
     share = jnp.maximum(area, 1) / slots.size
 
-    looks = []
+    embeddings = []
     if detection.embeddings is not None:
         vectors = jnp.nan_to_num(detection.embeddings.astype(jnp.float32), posinf=0, neginf=0)
-        looks.append(vectors / (jnp.linalg.norm(vectors, axis=1, keepdims=True) + 1e-20))
+        embeddings.append(vectors / (jnp.linalg.norm(vectors, axis=1, keepdims=True) + 1e-20))
     if detection.image is not None:
         colors = coarse(detection.image).reshape(-1, 3) / 255
         sums = jnp.zeros((len(ids), 3)).at[slots.ravel()].add(colors)
-        looks.append(sums / jnp.maximum(area, 1)[:, None])
+        embeddings.append(sums / jnp.maximum(area, 1)[:, None])
     return Objects(
         present=(ids != 0) & (area > 0),
         classes=classes,
         weight=share * scores,
         measures=jnp.stack([*centers, *sides, jnp.log(share) - sum(sides)]),
         at_edge=at_edge,
-        looks=tuple(looks),
+        embeddings=tuple(embeddings),
     )
 
 
-def mask_overlap(last_slots: Array, num_last: int, detection: Detection) -> Array:
-    """[num_last, S] IoUs of the last frame's coarse masks with this frame's.
+def mask_overlap(
+    last_slots: Integer[Array, "h w"], num_last: int, detection: Detection
+) -> Float[Array, "{num_last} S"]:
+    """IoUs of the last frame's coarse masks with this frame's.
 
     Whatever the model knows of how the pixels moved is taken into account.
     """

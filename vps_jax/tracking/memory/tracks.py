@@ -5,8 +5,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jaxtyping import Array, Bool, Float, Int32, Integer
 
-from vps_jax.structures import Array
+from vps_jax.structures import Seconds
 from vps_jax.tracking.memory import appearance, motion
 from vps_jax.tracking.memory.objects import Objects
 
@@ -22,7 +23,7 @@ class Odds(NamedTuple):
     shape: float = 0.59
     overlap: float = 1.7  # Times the masks' IoU.
     shared_overlap: float = 6.0  # In its place, where two clips give masks of the same frame.
-    looks: float = 0.5  # Times each cue's evidence.
+    appearance: float = 0.5  # Times each cue's evidence.
     lost: float = -1.2
     lost_second: float = -2.1
     left_frame: float = -2.5  # Lost at the frame's border.
@@ -36,14 +37,14 @@ class Settings(NamedTuple):
 
 
 class Tracks(NamedTuple):
-    """By row. A row with id 0 is free."""
+    """The table, with a row for each of T tracks. A row with id 0 is free."""
 
-    ids: Array  # [T] int32
-    slots: Array  # [T] int32: where it was in the last frame, or 0.
-    lost_for: Array  # [T] seconds
-    at_edge: Array  # [T] bool, when last seen.
-    classes: Array  # [T] int32
-    lead: Array  # [T] the weight of the votes for its class, less those against.
+    ids: Int32[Array, "T"]
+    slots: Int32[Array, "T"]  # Where it was in the last frame, or 0.
+    lost_for: Float[Array, "T"]  # Seconds.
+    at_edge: Bool[Array, "T"]  # When it was last seen.
+    classes: Int32[Array, "T"]
+    vote_margin: Float[Array, "T"]  # The weight of the votes for its class, less those against.
     motion: motion.Motion
     cues: tuple[appearance.Cue, ...]
 
@@ -51,12 +52,12 @@ class Tracks(NamedTuple):
 def empty(capacity: int, like: Objects) -> Tracks:
     integers, floats = jnp.zeros(capacity, jnp.int32), jnp.zeros(capacity)
     still = motion.Motion(*jnp.zeros((len(motion.Motion._fields), motion.MEASURES, capacity)))
-    cues = tuple(appearance.empty(capacity, looks) for looks in like.looks)
+    cues = tuple(appearance.empty(capacity, embeddings) for embeddings in like.embeddings)
     return Tracks(integers, integers, floats, integers != 0, integers, floats, still, cues)
 
 
-def _beliefs(log_odds: Array) -> Array:
-    """The chance of each [tracks, objects] pair, given that nothing pairs twice.
+def _beliefs(log_odds: Float[Array, "T S"]) -> Float[Array, "T S"]:
+    """The probability of each pair of a track and an object, given that nothing pairs twice.
 
     This is belief propagation for data association (Williams and Lau): a few passes over the
     matrix, where the Hungarian method would loop over its rows.
@@ -77,10 +78,14 @@ def _beliefs(log_odds: Array) -> Array:
     return offers / (1 + offers.sum(0))
 
 
-def weigh(
-    tracks: Tracks, objects: Objects, overlap: Array, seconds: Array, settings: Settings
-) -> tuple[Tracks, Array]:
-    """Moves the tracks on to this frame. Gives the [T, S] chances that each is each object."""
+def match_probabilities(
+    tracks: Tracks,
+    objects: Objects,
+    overlap: Float[Array, "_ S"],
+    seconds: Seconds,
+    settings: Settings,
+) -> tuple[Tracks, Float[Array, "T S"]]:
+    """Moves the tracks on to this frame, and gives the probability that each is each object."""
     odds, noise = settings
     lost = tracks.slots == 0
     by_track = lost * (odds.lost + odds.left_frame * tracks.at_edge)
@@ -88,22 +93,24 @@ def weigh(
     by_object = odds.base + odds.size * objects.measures[2]
     prior = by_track[:, None] + by_object + odds.overlap * overlap[tracks.slots] * ~lost[:, None]
     prior += odds.other_class * (tracks.classes[:, None] != objects.classes)
-    for cue, looks in zip(tracks.cues, objects.looks):
-        prior += odds.looks * appearance.evidence(cue, appearance.log_distances(cue, looks))
+    for cue, embeddings in zip(tracks.cues, objects.embeddings):
+        prior += odds.appearance * appearance.evidence(
+            cue, appearance.log_distances(cue, embeddings)
+        )
     possible = (tracks.ids != 0)[:, None] & objects.present
 
-    def beliefs(moved: motion.Motion, shaken_for: Array) -> Array:
-        place, shape = motion.log_likelihoods(moved, objects.measures, noise, shaken_for)
+    def beliefs(moved: motion.Motion, camera_seconds: Array) -> Array:
+        place, shape = motion.log_likelihoods(moved, objects.measures, noise, camera_seconds)
         log_odds = prior + odds.place * place + odds.shape * shape
         return _beliefs(jnp.where(possible, log_odds, -jnp.inf))
 
-    moved = motion.advance(tracks.motion, seconds, noise)
+    moved = motion.predict(tracks.motion, seconds, noise)
     moved = motion.follow_camera(moved, objects.measures, beliefs(moved, seconds), seconds, noise)
     return tracks._replace(motion=moved), beliefs(moved, 0.0)
 
 
-def match(belief: Array) -> Array:
-    """[T, S] bool, one to one: the likeliest pairs first, of those likelier than a new track."""
+def match(belief: Float[Array, "T S"]) -> Bool[Array, "T S"]:
+    """Greedy and one to one: the likeliest pairs first, of those likelier than a new track."""
 
     def take_mutual_best(state: tuple[Array, Array]) -> tuple[Array, Array]:
         open_pairs, pairs = state
@@ -116,17 +123,24 @@ def match(belief: Array) -> Array:
     return lax.while_loop(lambda state: (state[0] > 0).any(), take_mutual_best, start)[1]
 
 
-def _rows_for(tracks: Tracks, seen: Array, newcomers: Array) -> Array:
-    """[T] the slot of the newcomer that takes each row, or 0: free rows, then the longest lost."""
+def _rows_for(
+    tracks: Tracks, seen: Bool[Array, "T"], newcomers: Bool[Array, "S"]
+) -> Integer[Array, "T"]:
+    """The slot of the newcomer that takes each row, or 0: free rows, then the longest lost."""
     worth = jnp.where(seen, jnp.inf, jnp.where(tracks.ids == 0, -jnp.inf, -tracks.lost_for))
     queue = jnp.nonzero(newcomers, size=len(worth))[0]
     return jnp.zeros_like(tracks.slots).at[jnp.argsort(worth)].set(queue) * ~seen
 
 
 def update(
-    tracks: Tracks, objects: Objects, pairs: Array, ids: Array, seconds: Array, noise: motion.Noise
+    tracks: Tracks,
+    objects: Objects,
+    pairs: Bool[Array, "T S"],
+    ids: Integer[Array, "S"],
+    seconds: Seconds,
+    noise: motion.Noise,
 ) -> Tracks:
-    """After a frame whose objects were paired so, and given these [S] ids."""
+    """The table after a frame whose objects were matched as `pairs`, and given these `ids`."""
     seen = pairs.any(1)
     newcomer = _rows_for(tracks, seen, objects.present & ~pairs.any(0))
     born, slots = newcomer != 0, newcomer + pairs.argmax(1)
@@ -136,19 +150,19 @@ def update(
         return jnp.where(born, if_born, jnp.where(seen, if_seen, if_lost))
 
     corrected = motion.correct(tracks.motion, objects.measures[:, slots], noise)
-    begun = motion.begin(objects.measures, corrected, alike, noise)
+    begun = motion.initiate(objects.measures, corrected, alike, noise)
     begun = jax.tree.map(lambda x: x[:, slots], begun)
 
     # A running majority vote. No single frame overturns it.
     classes, weight = objects.classes[slots], objects.weight[slots]
-    lead = tracks.lead + jnp.where(classes == tracks.classes, weight, -weight)
-    overturned = lead < -weight
+    vote_margin = tracks.vote_margin + jnp.where(classes == tracks.classes, weight, -weight)
+    overturned = vote_margin < -weight
 
     cues = []
-    for cue, looks in zip(tracks.cues, objects.looks):
+    for cue, embeddings in zip(tracks.cues, objects.embeddings):
         others = alike & objects.present & ~pairs
-        cue = appearance.calibrate(cue, appearance.log_distances(cue, looks), pairs, others)
-        cues.append(appearance.remember(cue, looks[slots], seen, born))
+        cue = appearance.calibrate(cue, appearance.log_distances(cue, embeddings), pairs, others)
+        cues.append(appearance.remember(cue, embeddings[slots], seen, born))
     lost_for = select(0, 0, tracks.lost_for + seconds)
     return Tracks(
         ids=select(ids[slots], tracks.ids, tracks.ids * (lost_for <= PATIENCE)),
@@ -156,7 +170,9 @@ def update(
         lost_for=lost_for,
         at_edge=jnp.where(born | seen, objects.at_edge[slots], tracks.at_edge),
         classes=jnp.where(born | seen & overturned, classes, tracks.classes),
-        lead=select(weight, jnp.where(overturned, -lead, lead), tracks.lead),
+        vote_margin=select(
+            weight, jnp.where(overturned, -vote_margin, vote_margin), tracks.vote_margin
+        ),
         motion=jax.tree.map(select, begun, corrected, tracks.motion),
         cues=tuple(cues),
     )

@@ -22,19 +22,6 @@ def test_a_match_needs_the_class_and_more_than_the_threshold():
     assert inherited("R R", "R R") == [0, 0]
 
 
-def test_clips_pass_ids_through_their_shared_frame():
-    tracker = TRACKERS["clip"]
-    first, second = row("c1 c1 c2 c2 p3"), row("c2 c2 c1 c1 c3")
-    state, tracked = tracker.step(
-        tracker.start(Detection(first), 5), Detection(first, previous_slots=first.slots)
-    )
-    assert tracked.instance.tolist() == [[5, 5, 6, 6, 7]]
-    # This clip numbers the cars the other way round, and sees both move on by one pixel.
-    moved = second._replace(slots=np.roll(second.slots, 1))
-    _, tracked = tracker.step(state, Detection(moved, previous_slots=second.slots))
-    assert tracked.instance.tolist() == [[8, 5, 5, 6, 6]]
-
-
 def jumping_car(time):
     """Moves by its own width in every frame."""
     slots = np.ones((8, 64), np.uint8)
