@@ -84,7 +84,7 @@ def train_deeplab() -> dict[str, Any]:
             "semantic_loss_weight": targets.semantic_weight,
             "instance_center_gt": targets.heatmap,
             "center_loss_weight": targets.heatmap_weight,
-            "instance_regression_gt": np.moveaxis(targets.offsets, 0, -1),
+            "instance_regression_gt": np.moveaxis(np.asarray(targets.offsets), 0, -1),
             "regression_loss_weight": targets.offset_weight,
         }
         inputs: dict[str, Any] = {

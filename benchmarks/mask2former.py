@@ -43,7 +43,8 @@ def _peer(image: np.ndarray) -> tuple[Any, Any, Any]:
     swin = transformers.SwinConfig(out_features=[f"stage{n}" for n in (1, 2, 3, 4)])
     config = transformers.Mask2FormerConfig(backbone_config=swin, num_labels=len(CITYSCAPES))
     device = "cpu" if jax.default_backend() == "cpu" else "cuda"
-    pixels = torch.tensor(np.array(normalize_images(image[None], np.dtype("f4"))), device=device)
+    normalized = normalize_images(jax.device_put(image[None]), np.dtype("f4"))
+    pixels = torch.tensor(np.array(normalized), device=device)
     precision = torch.autocast(device, torch.bfloat16, enabled=device != "cpu")
     model = transformers.Mask2FormerForUniversalSegmentation(config).to(device)  # type: ignore[arg-type]
     return model, pixels.permute(0, 3, 1, 2), precision

@@ -75,7 +75,7 @@ def clip(seed: int, frames: int = 6) -> list[tuple[Panoptic, Panoptic]]:
 
 
 @jax.jit
-def ideal_heads(frame: Panoptic) -> list[Float[Array, "h w _"]]:
+def ideal_heads(frame: Panoptic[Array]) -> list[Float[Array, "h w _"]]:
     """The stride-4 logits, heatmap and offsets of a network that had learned this frame."""
     targets = make_targets(*frame[:3], CITYSCAPES.thing_table, sigma=8, small_area=0)
     logits = jax.nn.one_hot(targets.semantic, len(CITYSCAPES), axis=0)

@@ -6,6 +6,10 @@ import sys
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 
+from tests import shape_checks
+
+shape_checks.install()
+
 import jax
 import pytest
 

@@ -15,9 +15,10 @@ MAX_WIDTH = 3840
 
 def _angles(rays: Float[np.ndarray, "N 3"]) -> Float[np.ndarray, "2 N"]:
     """Radians to the right of straight ahead, and radians down."""
-    return -np.stack(
-        [np.arctan2(rays[:, 1], rays[:, 0]), np.arctan2(rays[:, 2], np.hypot(*rays.T[:2]))]
-    )
+    x, y, z = rays[:, 0], rays[:, 1], rays[:, 2]
+    level_distance = np.hypot(x, y)
+    left, up = np.arctan2(y, x), np.arctan2(z, level_distance)
+    return -np.stack([left, up])
 
 
 @functools.lru_cache(maxsize=2)

@@ -19,7 +19,7 @@ from vps_jax.structures import DEFAULT_RATE, Panoptic, Size
 
 def make_step(
     predictor: Predictor, size: Size
-) -> tuple[State, Callable[..., tuple[State, Panoptic]]]:
+) -> tuple[State, Callable[..., tuple[State, Panoptic[jax.Array]]]]:
     """A video's first state, and a pure `step(state, frame, seconds)` that gives (state, result).
 
     A frame is [*size, 3] uint8, and so large is its result. `seconds` is since the last frame.
@@ -31,7 +31,7 @@ def make_step(
 
     def sized_step(
         state: State, frame: ArrayLike, seconds: ArrayLike = 1 / DEFAULT_RATE
-    ) -> tuple[State, Panoptic]:
+    ) -> tuple[State, Panoptic[jax.Array]]:
         frame = jnp.asarray(frame)
         if (frame.shape, frame.dtype) != ((*size, 3), jnp.uint8):
             raise UserError(f"a frame must be uint8 {(*size, 3)}, not {frame.dtype} {frame.shape}.")

@@ -46,7 +46,7 @@ class State(NamedTuple):
 class Output(NamedTuple):
     """At the padded size."""
 
-    tracked: dict[str, Panoptic]  # By tracker.
+    tracked: dict[str, Panoptic[jax.Array]]  # By tracker.
     logits: Any  # [H/4, W/4, classes]
     flow: Any  # [H/4, W/4, 2] (dy, dx) in pixels, or None.
 
@@ -75,7 +75,9 @@ def detect(
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _track(name: str, state: TrackerState, detection: Detection) -> tuple[TrackerState, Panoptic]:
+def _track(
+    name: str, state: TrackerState, detection: Detection
+) -> tuple[TrackerState, Panoptic[jax.Array]]:
     return TRACKERS[name].step(state, detection)
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -33,7 +34,9 @@ def track(
             raise UserError("there are fewer frames than results.")
         frame, seconds = item
         image = None if frame is None else resize_image(frame, result.slots.shape)
-        found = Detection(result.with_round_table(), image=image, seconds=np.float32(seconds))
+        # The tracker's jitted step takes NumPy arrays too, and moves them to the device.
+        inputs: Any = {"image": image, "seconds": np.float32(seconds)}
+        found = Detection(cast(Any, result.with_round_table()), **inputs)
         tables = jax.device_get(tracking.step(found)[1:])
         yield Panoptic(result.slots, *(table[: len(result.classes)] for table in tables))
     if frames is not None and next(images, None) is not None:

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Integer, UInt8
 
 from vps_jax.config.model_settings import ModelSettings
-from vps_jax.structures import Clip, ClipSpec, Detection, LabelSpace, Size
+from vps_jax.structures import Clip, ClipSpec, Detection, LabelSpace
 
 SIZE_MULTIPLE = 32  # Frames are padded to a multiple of this many pixels.
 
 
-def within(extent: Integer[Array, "2"], size: Size) -> Bool[Array, "H W"]:
+def within(extent: Integer[Array, "2"], size: tuple[int, ...]) -> Bool[Array, "H W"]:
     """The pixels of a padded frame that aren't padding."""
     return (jnp.arange(size[0])[:, None] < extent[0]) & (jnp.arange(size[1]) < extent[1])
 

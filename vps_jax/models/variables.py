@@ -12,9 +12,9 @@ from jaxtyping import PRNGKeyArray
 
 from vps_jax.models.base import SIZE_MULTIPLE, Model
 from vps_jax.nn.layers import FIXED_STATS, LIVE_STATS
-from vps_jax.structures import AnyArray
 
-Weights = dict[str, AnyArray]
+# The values are NumPy arrays in a file, JAX arrays in training, and only shapes in a plan.
+Weights = dict[str, Any]
 
 
 def is_statistic(path: str) -> bool:

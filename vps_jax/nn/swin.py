@@ -10,7 +10,6 @@ from vps_jax.nn.remat import Unit
 from vps_jax.ops.attention import attend
 from vps_jax.ops.convolution import matmul
 from vps_jax.ops.residual import add_residual
-from vps_jax.structures import Size
 
 HEAD_WIDTH = 32
 _LAST_DROP_PATH = 0.3
@@ -24,7 +23,7 @@ def _to_windows(x: Shaped[Array, "B H W C"], side: int) -> Shaped[Array, "B wind
 
 
 def _from_windows(
-    x: Float[Array, "B windows tokens C"], size: Size, side: int
+    x: Float[Array, "B windows tokens C"], size: tuple[int, ...], side: int
 ) -> Float[Array, "B H W C"]:
     height, width = size
     x = x.reshape(len(x), height // side, width // side, side, side, -1)
@@ -37,10 +36,12 @@ def _bias_rows(side: int) -> Integer[np.ndarray, "tokens tokens"]:
     return (y[:, None] - y + side - 1) * (2 * side - 1) + x[:, None] - x + side - 1
 
 
-def _seam_mask(size: Size, side: int, shift: int) -> Float[Array, "windows 1 tokens tokens"]:
+def _seam_mask(
+    size: tuple[int, ...], side: int, shift: int
+) -> Float[Array, "windows 1 tokens tokens"]:
     """An attention bias of −100 between tokens that only the cyclic shift made neighbours."""
     rows, columns = (np.digitize(np.arange(n), [n - side, n - shift]) for n in size)
-    region = jnp.asarray(_to_windows((3 * rows[:, None] + columns)[None, ..., None], side)[0])
+    region = _to_windows(jnp.asarray(3 * rows[:, None] + columns)[None, ..., None], side)[0]
     return jnp.where(region != region.swapaxes(1, 2), -100.0, 0.0)[:, None]
 
 

@@ -1,5 +1,7 @@
 """Bilinear resizing without antialiasing, as PyTorch does it. Centres are half-pixel by default."""
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,12 +9,11 @@ from jax import lax
 from jaxtyping import Array, Float, Float32, Shaped, UInt8
 
 from vps_jax.ops.cpu.stored import stored
-from vps_jax.structures import Size
 
 
 def resize(
     x: Float[Array, "..."],
-    size: Size,
+    size: Sequence[int],
     axes: tuple[int, int] = (-3, -2),
     align_corners: bool = False,
 ) -> Float[Array, "..."]:
@@ -61,7 +62,7 @@ def _between_corners(x: Array, axis: int, length: int) -> Array:
 
 
 def resize_planes(
-    x: Shaped[Array, "*B h w C"], size: Size, align_corners: bool = False
+    x: Shaped[Array, "*B h w C"], size: Sequence[int], align_corners: bool = False
 ) -> Float32[Array, "*B C H W"]:
     """Also moves the channels in front of the pixels, where work on a few of them vectorises."""
     return resize(jnp.moveaxis(x.astype(jnp.float32), -1, -3), size, (-2, -1), align_corners)

@@ -91,7 +91,7 @@ def make_clip(
     valid = augmentation.place(np.ones(augmentation.size, bool))
     if cutouts:
         images, labels = paste(cutouts, images, labels, valid, rng)
-    return Clip(images, *_share_slots(labels), valid=valid, has_past=np.bool_(len(sources) > 1))
+    return Clip(images, *_share_slots(labels), valid=valid, has_past=np.array(len(sources) > 1))
 
 
 def _draw_cutouts(frames: Iterable[Frame], most: int, rng: np.random.Generator) -> list[Cutout]:

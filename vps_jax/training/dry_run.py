@@ -29,7 +29,7 @@ def abstract_step(
     weights = (TrainState(params, statistics, jax.eval_shape(optimizer.init, params)), frozen)
     spec, batch, size = model.clip_spec(stage.video), config.batch_size, config.data.crop
     shape = jax.ShapeDtypeStruct
-    clip = Clip(
+    clip = Clip[Any](
         shape((batch, spec.frames, *size, 3), jnp.uint8),
         shape((batch, spec.labelled, *size), jnp.uint8),
         shape((batch, NUM_SLOTS), jnp.int32),

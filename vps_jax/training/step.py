@@ -76,7 +76,7 @@ def make_step(
                 mutable=[LIVE_STATS],
                 rngs={"dropout": key},
             )
-        loss = sum(terms.values())
+        loss = functools.reduce(jnp.add, terms.values())
         return loss, ({"loss": loss, **terms}, variables.flatten(updated))
 
     def step(

@@ -135,9 +135,9 @@ class Trainer:
                     trace.enter_context(jax.profiler.trace(str(self.workdir / "tensorboard")))
                 elif number == _TRACED_STEPS.stop:
                     trace.close()
-                clips = self.layout.place_clips(clips)
+                batch = self.layout.place_clips(clips)
                 counter = np.array([config.seed, self.step], np.int32)
-                state, terms = train_step(state, frozen, clips, counter)
+                state, terms = train_step(state, frozen, batch, counter)
                 meter.add(terms)
                 self.step += 1
                 bar.update()

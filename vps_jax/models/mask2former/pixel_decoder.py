@@ -92,7 +92,7 @@ class PixelDecoder(nn.Module):
         self, features: Sequence[Float[Array, "B _ _ _"]]
     ) -> tuple[Float32[Array, "B h w C"], list[Float32[Array, "B _ _ C"]]]:
         finest, *coarse = (level.astype(jnp.float32) for level in features)
-        sizes = [level.shape[1:3] for level in coarse[::-1]]
+        sizes = [(level.shape[1], level.shape[2]) for level in coarse[::-1]]
         embedding = self.param("level_embedding", nn.initializers.normal(1), (3, self.width))
         tokens, positions = [], []
         for index, level in enumerate(coarse[::-1]):

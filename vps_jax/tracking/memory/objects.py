@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float, Integer, Shaped
 
 from vps_jax.ops.overlap import overlap_table, table_iou
 from vps_jax.ops.warp import warp_slots
-from vps_jax.structures import OUTPUT_STRIDE, Detection, Size
+from vps_jax.structures import OUTPUT_STRIDE, Detection
 
 _GRID_POINTS = 1 << 17  # At most: every fourth row and column of 1024×2048.
 _STRAY = 0.1  # The share of a mask that lies beyond its bulk, on each side.
@@ -25,13 +25,13 @@ class Objects(NamedTuple):
     embeddings: tuple[Float[Array, "S _"], ...]  # One for each cue to appearance.
 
 
-def _stride(size: Size) -> int:
+def _stride(size: tuple[int, ...]) -> int:
     return math.ceil(math.sqrt(size[0] * size[1] / _GRID_POINTS))
 
 
 def coarse(pixels: Shaped[Array, "H W *C"]) -> Shaped[Array, "h w *C"]:
     """The pixels at the points of the grid."""
-    stride = _stride((pixels.shape[0], pixels.shape[1]))
+    stride = _stride(pixels.shape)
     return pixels[::stride, ::stride]
 
 

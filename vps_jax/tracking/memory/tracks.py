@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int32, Integer
+from jaxtyping import Array, ArrayLike, Bool, Float, Int32, Integer
 
 from vps_jax.structures import Seconds
 from vps_jax.tracking.memory import appearance, motion
@@ -99,7 +99,7 @@ def match_probabilities(
         )
     possible = (tracks.ids != 0)[:, None] & objects.present
 
-    def beliefs(moved: motion.Motion, camera_seconds: Array) -> Array:
+    def beliefs(moved: motion.Motion, camera_seconds: Seconds) -> Array:
         place, shape = motion.log_likelihoods(moved, objects.measures, noise, camera_seconds)
         log_odds = prior + odds.place * place + odds.shape * shape
         return _beliefs(jnp.where(possible, log_odds, -jnp.inf))
@@ -146,7 +146,7 @@ def update(
     born, slots = newcomer != 0, newcomer + pairs.argmax(1)
     alike = (tracks.classes[:, None] == objects.classes) & seen[:, None]
 
-    def select(if_born: Array, if_seen: Array, if_lost: Array) -> Array:
+    def select(if_born: ArrayLike, if_seen: ArrayLike, if_lost: ArrayLike) -> Array:
         return jnp.where(born, if_born, jnp.where(seen, if_seen, if_lost))
 
     corrected = motion.correct(tracks.motion, objects.measures[:, slots], noise)
