@@ -16,10 +16,10 @@ from vps_jax.structures import LabelSpace, Panoptic
 
 LABELS = LabelSpace(("rest", "car", "pedestrian"), (False, True, True), ((0, 0, 0),) * 3)
 RATE = 10  # Frames a second.
-# The tracker's settings were fitted on the first six alone.
+# The tracker's settings were fitted on the first six. The others took part in two choices.
 SEQUENCES = {
     "tuned": ("0000", "0003", "0005", "0011", "0015", "0019"),
-    "unseen": ("0001", "0004", "0009", "0012", "0017", "0020"),
+    "other": ("0001", "0004", "0009", "0012", "0017", "0020"),
 }
 _SLOTS = 32
 _IGNORE = "10"
@@ -98,7 +98,7 @@ def association(names: Iterable[str], sequences: Iterable[str]) -> dict[str, flo
 def tracking() -> dict[str, Any]:
     """Seconds a frame beside DeepLab2's IoU tracker, and AQ beside the paper's rule, `iou`."""
     rng = np.random.default_rng(0)
-    frames = [shuffled(frame, rng) for frame in read_masks(SEQUENCES["unseen"][0])]
+    frames = [shuffled(frame, rng) for frame in read_masks(SEQUENCES["other"][0])]
     maps = np.stack([frame.semantic * 10_000 + frame.instance for frame in frames])
     peer = unless_missing(lambda: float(run_deeplab2("track", maps=maps)["seconds"]) / len(maps))
     (ours,) = median_seconds(lambda: collections.deque(track(frames), 0), rounds=3)

@@ -31,7 +31,7 @@ def test_remat_changes_no_loss(name):
 
     def terms():
         loss = functools.partial(model.apply, method="loss", rngs={"dropout": jax.random.key(0)})
-        return jax.device_get(jax.jit(loss)(variables, clip))
+        return jax.tree.map(float, jax.jit(loss)(variables, clip))
 
     plain = terms()
     with recomputing():

@@ -8,6 +8,7 @@ import pytest
 from tests.support.runs import changed, finish, history, start
 
 pytestmark = pytest.mark.first
+LAST_STAGE_ONLY = ("--config.stages.stage1.steps=0", "--config.stages.stage2.steps=0")
 
 
 def run(recipe, workdir, *flags):
@@ -18,20 +19,19 @@ def run(recipe, workdir, *flags):
     return json.loads((workdir / "metrics.json").read_text())
 
 
-def test_vps_transformer(tmp_path):
-    scores = run("global_s1", tmp_path, "--config.stages.stage1.steps=0")
+def test_vps_transformer(model, tmp_path):
+    scores = run("global_s1", tmp_path, *LAST_STAGE_ONLY, f"--config.init_from={model}")
     assert (
         list(scores["trackers"]) == ["flow", "memory", "iou", "none"] and scores["flow_error"] > 0
     )
-    trained = changed(tmp_path / "stage2", tmp_path / "stage3")
+    trained = changed(model, tmp_path)
     assert not any("/bn/" in path for path in trained)
     parts = {"backbone", "semantic", "instance", "video", "flow"}
     assert {path.partition("/")[0] for path in trained} == parts
 
 
 def test_vip_deeplab(tmp_path):
-    only_last = ("--config.stages.stage1.steps=0", "--config.stages.stage2.steps=0")
-    assert "next_frame" in run("vip_deeplab", tmp_path, *only_last)["trackers"]
+    assert "next_frame" in run("vip_deeplab", tmp_path, *LAST_STAGE_ONLY)["trackers"]
     assert history(tmp_path)[0]["next_offset"] > 0
 
 
