@@ -38,19 +38,12 @@ def empty(like: Detection) -> Scene:
 
 
 def detect_cut(scene: Scene, detection: Detection) -> tuple[Scene, Bool[Array, ""]]:
-    """Also gives whether this frame begins another scene. The first two frames never do."""
+    """The updated scene, and whether this frame begins another. The first two frames never do."""
     thumbnail, has_image = _thumbnail(detection), detection.image is not None
     change = jnp.abs(thumbnail - scene.thumbnail) if has_image else thumbnail != scene.thumbnail
     change = change.mean(dtype=jnp.float32)
-    is_cut = (
-        (scene.usual_change > 0)
-        & (change > _MIN_CHANGE[has_image])
-        & (change > _RATIO * scene.usual_change)
-    )
-    usual_change = jnp.where(
-        scene.usual_change > 0,
-        scene.usual_change + _UPDATE_RATE * (change - scene.usual_change),
-        change,
-    )
-    usual_change = jnp.where((scene.usual_change < 0) | is_cut, 0, jnp.maximum(usual_change, 1e-6))
-    return Scene(thumbnail, usual_change), is_cut
+    usual = scene.usual_change
+    is_cut = (usual > 0) & (change > _MIN_CHANGE[has_image]) & (change > _RATIO * usual)
+    updated = jnp.where(usual > 0, usual + _UPDATE_RATE * (change - usual), change)
+    updated = jnp.where((usual < 0) | is_cut, 0, jnp.maximum(updated, 1e-6))
+    return Scene(thumbnail, updated), is_cut
