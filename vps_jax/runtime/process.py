@@ -25,7 +25,7 @@ def ask_for_huge_pages() -> bool:
     """For the processes that start from now on. Gives whether that is a change.
 
     glibc maps XLA's buffers afresh for each step. In small pages, faulting them in takes a third
-    of a training step on the CPU.
+    of a training step on the CPU. Keeping freed memory in the heap is as fast, but can double it.
     """
     tunables = os.environ.get("GLIBC_TUNABLES", "")
     if platform.libc_ver()[0] != "glibc" or _HUGE_PAGES in tunables:

@@ -27,7 +27,7 @@ class Stage(NamedTuple):
     stride: int  # Between a clip's frames, in frames of the data set.
     train: list[FrameSequence]
     held_out: Split
-    checksum: str  # Of the train split.
+    checksum: str | None  # Of the train split.
 
 
 class Plan(NamedTuple):
