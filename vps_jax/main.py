@@ -23,12 +23,12 @@ def _leave_job() -> None:
 
 
 def _run(invocation: Invocation) -> int:
-    if invocation.flags.log_dir:
-        os.makedirs(invocation.flags.log_dir, exist_ok=True)
-        logging.get_absl_handler().use_absl_log_file("vps_jax")
     process.keep_compilations()
     process.list_buckets_afresh()
     try:
+        if invocation.flags.log_dir:
+            os.makedirs(invocation.flags.log_dir, exist_ok=True)
+            logging.get_absl_handler().use_absl_log_file("vps_jax")
         invocation.run()
     except Preempted as notice:
         print(f"\n{notice}", file=sys.stderr)
@@ -56,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except HelpWanted as text:
         print(text)
         return 0
-    except (flags.Error, UserError) as error:
+    except (flags.Error, ValueError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
     if argv is None:

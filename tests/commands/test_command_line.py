@@ -39,6 +39,7 @@ sys.exit(any(codes) or bool({{"jax", "numpy"}} & sys.modules.keys()))
         (["predict", "--model=m"], "needs --input and --output"),
         (["predict", "drive.mp4"], "'drive.mp4' is no flag"),
         (["score", "--split=dev"], "train|val|test"),
+        (["prepare", "--stderrthreshold=zz"], "zz"),
         (["--flagfile=nowhere.txt"], "nowhere.txt"),
     ],
 )

@@ -1,12 +1,17 @@
 import errno
+import io
 import json
+import shutil
 import struct
+import sys
 import threading
 
 import numpy as np
 from tensorboardX import event_file_writer
 from tensorboardX.proto.event_pb2 import Event
 
+from tests.support.runs import TOY, history
+from vps_jax.main import main
 from vps_jax.training import tensorboard
 from vps_jax.training.logs import Log
 
@@ -69,3 +74,16 @@ def test_the_history_is_written_once_it_can_be(tmp_path, capsys):
     log.close()
     assert json.loads((tmp_path / "history.jsonl").read_text())["loss"] == 0.5
     assert "Can't write" in capsys.readouterr().err
+
+
+def test_a_damaged_history_and_a_full_log_stop_nothing(toy_run, tmp_path, monkeypatch):
+    class Full(io.StringIO):
+        def write(self, text):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    run = shutil.copytree(toy_run, tmp_path / "run")
+    with (run / "history.jsonl").open("a") as file:
+        file.write('{"stage": "sta')
+    monkeypatch.setattr(sys, "stderr", Full())
+    assert main([TOY, "--config.stages.stage3.steps=3", f"--workdir={run}"]) == 0
+    assert [entry["step"] for entry in history(run)] == [1, 2, 3, 4, 5, 6, 7]

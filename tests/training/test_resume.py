@@ -99,3 +99,43 @@ def test_a_finished_run_goes_on_with_more_steps(toy_run, cli, tmp_path):
     before = snapshot(run)
     shorter = (TOY, "--config.stages.stage3.steps=3", f"--workdir={run}")
     assert "can't be cut to 3" in cli(*shorter, fails=True) and snapshot(run) == before
+
+
+def test_a_mistyped_length_can_be_taken_back(toy_run, cli, tmp_path):
+    run = shutil.copytree(toy_run, tmp_path / "run")
+    config = json.loads((run / "config.json").read_text())
+    config["stages"]["stage3"]["steps"] = 4_000_000
+    (run / "config.json").write_text(json.dumps(config))
+    assert "at step 6 of 7" in cli(TOY, "--config.stages.stage3.steps=3", f"--workdir={run}")
+
+
+def test_stages_that_no_longer_fit_the_checkpoint_are_refused(toy_run, cli, tmp_path):
+    run = shutil.copytree(toy_run, tmp_path / "run")
+    config = json.loads((run / "config.json").read_text())
+    config["stages"]["stage1"]["steps"] = 5
+    (run / "config.json").write_text(json.dumps(config))
+    assert "doesn't fit the stages" in cli(f"--config={run}/config.json", fails=True)
+
+
+def test_a_copied_config_repeats_the_run_and_overwrites_nothing(
+    toy_run, cli, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(toy_run / "config.json", "config.json")
+    (tmp_path / "report.html").write_text("mine")
+    before = snapshot(tmp_path)
+    assert "isn't an empty folder" in cli("--config=config.json", "--workdir=.", fails=True)
+    cli("--config=config.json")
+    assert not changed(toy_run, tmp_path / "runs/config")
+    assert before.items() <= snapshot(tmp_path).items()
+
+
+def test_a_run_that_lost_its_checkpoints_is_never_started_over(toy_run, cli, tmp_path):
+    run = shutil.copytree(toy_run, tmp_path / "run", ignore=shutil.ignore_patterns("?", "metrics*"))
+    assert "no checkpoint to resume" in cli(TOY, f"--workdir={run}", fails=True)
+
+
+def test_a_mistyped_keyword_of_a_stage_is_an_error(recipe, tmp_path):
+    (path := tmp_path / "recipe.py").write_text(RECIPE.format(names="a", rate="0.1, step=9"))
+    with pytest.raises(UserError, match="unexpected keyword argument 'step'"):
+        load_config(str(path))

@@ -51,7 +51,10 @@ def parse(argv: Sequence[str]) -> Invocation:
     own_flags = _describe(values)
     _add_absl_flags(values)
 
-    words = values.read_flags_from_files(words)
+    try:
+        words = values.read_flags_from_files(words)
+    except UnicodeError as error:
+        raise UserError(f"a --flagfile isn't text in this system's encoding: {error}") from None
     if _HELP & {*words}:
         usage = f"Usage: {_PROGRAM} {name} FLAGS {getattr(command, 'OPERANDS', '')}".strip()
         more = "--flagfile=FILE reads flags from a file. --helpfull also lists absl's own flags."

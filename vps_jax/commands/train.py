@@ -25,7 +25,7 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "workdir",
         None,
-        "The run folder. The default is runs/CONFIG, or the folder of a config.json.",
+        "The run folder. The default is runs/CONFIG, or the run of a config.json.",
         flag_values=values,
     )
     flags.DEFINE_bool(
@@ -39,10 +39,13 @@ def define_flags(values: flags.FlagValues) -> None:
     )
 
 
-def default_workdir(spec: str) -> str:
-    if spec.endswith(".json"):
-        return os.path.dirname(spec) or "."
-    return "runs/" + re.sub(r"\.py:?", "_", os.path.basename(spec)).rstrip("_")
+def _default_workdir(spec: str) -> str:
+    from vps_jax.training.run_folder import CONFIG_FILE, is_run
+
+    folder, name = os.path.split(spec)
+    if name == CONFIG_FILE and is_run(any_path(folder or ".")):
+        return folder or "."
+    return "runs/" + re.sub(r"\.py:?|\.json$", "_", name).rstrip("_")
 
 
 def run(args: flags.FlagValues, *overrides: str) -> None:
@@ -58,7 +61,7 @@ def run(args: flags.FlagValues, *overrides: str) -> None:
         hosts.join()
         dry_run(request.run.settings)
         return
-    workdir = any_path(args.workdir or default_workdir(args.config))
+    workdir = any_path(args.workdir or _default_workdir(args.config))
     job = job_in(workdir, request)
     try:
         stage_datasets(job.run.settings)

@@ -42,7 +42,9 @@ def load_config(spec: str, overrides: Mapping[str, str] | None = None) -> RunSet
         if variant and not has_variants:
             raise UserError(f"{path} has no ':{variant}', as its get_config takes no argument.")
         config = get_config(variant) if has_variants else get_config()
-    except (AttributeError, ImportError, KeyError, NameError, SyntaxError, TypeError) as error:
+    except UserError:
+        raise
+    except Exception as error:  # A user's recipe can raise anything.
         raise UserError(f"{path}: get_config failed with {type(error).__name__}: {error}") from None
     if not isinstance(config, ConfigDict):
         raise UserError(f"{path}: get_config must return a ConfigDict, not {config!r}.")
@@ -76,6 +78,9 @@ def _override(config: ConfigDict, field: str, text: str) -> None:
     fields = dict(flatten(as_written(config)))
     if field not in fields:
         raise UserError(no_such_field(field, fields))
+    if text == "None" and field.endswith(".steps"):  # The stage goes by its epochs.
+        config.update_from_flattened_dict({field: None})
+        return
     argv, values = ["", f"--config.{field}={text}"], flags.FlagValues()
     try:
         config_flags.DEFINE_config_dict("config", config, flag_values=values, sys_argv=argv)

@@ -1,6 +1,7 @@
 """The `model` section of a config, for each family. A saved model stores it in its header."""
 
 import dataclasses
+import pkgutil
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -152,7 +153,12 @@ class Mask2FormerSettings(ModelSettings):
 
 def _settings_class(model: Any) -> type[ModelSettings]:
     """A plug-in's model names it in the annotation of its `settings` field."""
-    return {field.name: field.type for field in dataclasses.fields(model)}["settings"]  # type: ignore[return-value]
+    kind: Any = {field.name: field.type for field in dataclasses.fields(model)}["settings"]
+    if isinstance(kind, str):  # Its module postpones annotations.
+        kind = pkgutil.resolve_name(f"{model.__module__}:{kind}")
+    if not issubclass(kind, ModelSettings):
+        raise TypeError(f"its `settings` must be a ModelSettings, not {kind.__name__}")
+    return kind
 
 
 _BUILT_IN = (VPSTransformerSettings, ViPDeepLabSettings, Mask2FormerSettings)

@@ -8,18 +8,25 @@ from ml_collections.config_dict import placeholder
 
 from vps_jax.config.fields import Settings
 from vps_jax.config.model_settings import ModelSettings
-from vps_jax.config.run_settings import RunSettings, StageSettings
+from vps_jax.config.run_settings import RunSettings
 from vps_jax.errors import UserError
 
 
 def stage(
-    learning_rate: float, video: bool, frozen: tuple[str, ...] = (), **length: Any
+    learning_rate: float,
+    video: bool,
+    frozen: tuple[str, ...] = (),
+    *,
+    steps: int | None = None,
+    epochs: float = 0,
 ) -> dict[str, Any]:
     """One stage of training. Its length is `steps` or, where that is None, `epochs`."""
-    fields = StageSettings(learning_rate=learning_rate, video=video, frozen=frozen).to_dict()
-    return fields | {
-        "steps": length.get("steps", placeholder(int)),
-        "epochs": float(length.get("epochs", 0)),
+    return {
+        "steps": placeholder(int) if steps is None else steps,
+        "epochs": float(epochs),
+        "learning_rate": learning_rate,
+        "video": video,
+        "frozen": frozen,
     }
 
 

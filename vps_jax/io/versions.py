@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from vps_jax.errors import UserError
+from vps_jax.io.json_files import whole_number
 
 type Header = dict[str, Any]
 
@@ -24,7 +25,7 @@ class Format:
     def migrated(self, header: Header) -> Header:
         """Without its `format_version`."""
         header = dict(header)
-        version = header.pop("format_version")
+        version = whole_number(header.pop("format_version"))
         if version > self.version:
             raise UserError("saved by a newer vps_jax. Upgrade to open it.")
         for migrate in self._migrations[max(version, 1) - 1 :]:

@@ -1,5 +1,6 @@
 """Progress bars. In a log file, a bar is a line a minute."""
 
+import contextlib
 import io
 import sys
 from collections.abc import Iterable
@@ -10,6 +11,12 @@ from tqdm import tqdm
 _SECONDS_A_LINE = 60
 
 
+def notify(text: str) -> None:
+    """A line on standard error, if that can be written: a full log mustn't stop a run."""
+    with contextlib.suppress(OSError):
+        print(text, file=sys.stderr, flush=True)
+
+
 class _Lines(tqdm):
     """Prints each new status as a line, and never moves the cursor."""
 
@@ -17,7 +24,7 @@ class _Lines(tqdm):
 
     def display(self, msg: str | None = None, pos: int | None = None) -> bool:
         if msg is None and (status := str(self)) != self._last:
-            print(status, file=sys.stderr, flush=True)
+            notify(status)
             self._last = status
         return False
 

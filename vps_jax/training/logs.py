@@ -2,7 +2,6 @@
 
 import json
 import pathlib
-import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -14,6 +13,7 @@ from absl import logging
 from vps_jax.errors import UserError
 from vps_jax.io.files import write_atomically
 from vps_jax.runtime import hosts
+from vps_jax.runtime.progress import notify
 from vps_jax.training.tensorboard import TensorBoard
 
 _MAX_SKIPPED_IN_A_ROW = 20
@@ -66,14 +66,24 @@ class Meter:
         }
 
 
+def _read_history(path: pathlib.Path) -> Iterator[dict[str, Any]]:
+    for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else (), 1):
+        try:
+            entry = json.loads(line)
+            yield entry | {"step": int(entry["step"])}
+        except KeyError, TypeError, ValueError:
+            notify(f"Line {number} of {path} is damaged, and is left out.")
+
+
 class Log:
     """Every process keeps the history, and the lead writes it."""
 
     def __init__(self, folder: pathlib.Path, resumed_step: int) -> None:
         self._path = folder / "history.jsonl"
-        lines = self._path.read_text().splitlines() if self._path.exists() else []
         # What was logged after the checkpoint is about to be done again.
-        self.history = [entry for entry in map(json.loads, lines) if entry["step"] <= resumed_step]
+        self.history = [
+            entry for entry in _read_history(self._path) if entry["step"] <= resumed_step
+        ]
         self._board = None
         if hosts.is_lead():
             self._board = TensorBoard(folder / "tensorboard", first_step=resumed_step + 1)
@@ -95,7 +105,7 @@ class Log:
         try:
             write_atomically(self._path, "".join(f"{json.dumps(x)}\n" for x in self.history))
         except Exception as error:  # A bucket's client has error types of its own.
-            print(f"\nCan't write {self._path} for now: {error}", file=sys.stderr)
+            notify(f"\nCan't write {self._path} for now: {error}")
 
     def close(self) -> None:
         if self._board:

@@ -3,7 +3,8 @@
 import hashlib
 import math
 import pathlib
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from vps_jax.config.run_settings import RunSettings, StageSettings
 from vps_jax.datasets import get_dataset
@@ -45,7 +46,7 @@ def source_of(config: RunSettings) -> Source:
     return Source(config.data.source, config.data.synthetic.to_dict())
 
 
-def count_steps(stage: StageSettings, train: list[FrameSequence], batch_size: int) -> int:
+def _count_steps(stage: StageSettings, train: list[FrameSequence], batch_size: int) -> int:
     if stage.steps is not None:
         return stage.steps
     return math.ceil(stage.epochs * (loader.count_labelled(train) / batch_size))
@@ -101,7 +102,7 @@ def make_plan(config: RunSettings) -> Plan:
         settings, copy = config.stages[name], copies[dataset.name]
         labels, sequences = copy.open("train")
         train, held_out = loader.hold_out(sequences, config.data.holdout)
-        steps = count_steps(settings, train, config.batch_size)
+        steps = _count_steps(settings, train, config.batch_size)
         stride = max(1, config.data.frame_step // dataset.spacing)
         span = range(start, start + steps)
         stages.append(
@@ -119,15 +120,26 @@ def make_plan(config: RunSettings) -> Plan:
     )
 
 
-def check_continues(plan: Plan, stored: Run, folder: pathlib.Path) -> None:
-    """Refuses to resume on other data, or with fewer steps."""
+def check_continues(plan: Plan, stored: Run, saved_step: int, folder: pathlib.Path) -> None:
+    """Refuses to resume on other data, or to end before the last checkpoint."""
     cure = "Choose another --workdir; nothing was changed."
     if plan.digest() != stored.data_digest:
         raise UserError(f"{folder} holds a run on other frames, labels or classes. {cure}")
     last = plan.stages[-1]
-    planned = count_steps(stored.settings.stages[last.name], last.train, stored.settings.batch_size)
-    if len(last.steps) < planned:
+    if last.steps.stop < saved_step:
         raise UserError(
-            f"{last.name} of {folder} has {planned} steps, and can't be cut to "
-            f"{len(last.steps)}. {cure}"
+            f"{last.name} of {folder} has done {saved_step - last.steps.start} steps, and can't be "
+            f"cut to {len(last.steps)}. {cure}"
+        )
+
+
+def check_position(plan: Plan, position: Mapping[str, Any], folder: pathlib.Path) -> None:
+    """Refuses a checkpoint that these stages wouldn't have led to."""
+    step, name, done = position["step"], position["stage"], position["next_batch"]
+    if not any(
+        x.name == name and x.steps.start + done == step <= x.steps.stop for x in plan.stages
+    ):
+        raise UserError(
+            f"the checkpoint of step {step} in {folder} is {done} steps into {name}, which doesn't "
+            "fit the stages in config.json. Undo any edit of that file."
         )

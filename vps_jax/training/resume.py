@@ -34,6 +34,7 @@ _RECIPE_MARKS = {
     "model.video.past_frames",
     "data.name",
     "data.size",
+    "tracker",
 }
 
 
@@ -106,7 +107,8 @@ def job_in(folder: pathlib.Path, request: Request) -> Job:
         f"{folder} keeps the settings that it was started with: {described(differing)}. "
         "To train the recipe as it is now, choose another --workdir."
     )
-    run = stored._replace(settings=settings, overrides=stored.overrides | asked.overrides)
+    recipe, overrides = stored.recipe or asked.recipe, stored.overrides | asked.overrides
+    run = Run(settings, recipe, overrides, stored.data_digest)
     return Job(run, stored, notice or "")
 
 

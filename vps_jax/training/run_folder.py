@@ -59,21 +59,28 @@ def _write_run(path: pathlib.Path, run: Run) -> None:
     write_atomically(path, json.dumps(FORMAT.stamped(header | run.settings.to_dict()), indent=2))
 
 
+def _has_saved(folder: pathlib.Path) -> bool:
+    checkpoints = folder / "checkpoints"
+    has_checkpoint = checkpoints.exists() and any(x.name.isdecimal() for x in checkpoints.iterdir())
+    return has_checkpoint or (folder / MODEL_FILE).exists()
+
+
+def is_run(folder: pathlib.Path) -> bool:
+    """Whether a job has trained here. A copy of a run's config.json doesn't make a folder a run."""
+    return (folder / CONFIG_FILE).exists() and ((folder / ".owner").exists() or _has_saved(folder))
+
+
 def stored_run(folder: pathlib.Path) -> Run | None:
     """The run that has saved something in `folder`, if any. Refuses a folder of other things."""
-    if not (folder / CONFIG_FILE).exists():
+    if not is_run(folder):
         check_empty(folder)
         return None
-    run, checkpoints = read_run(folder / CONFIG_FILE), folder / "checkpoints"
-    has_checkpoint = checkpoints.exists() and any(x.name.isdecimal() for x in checkpoints.iterdir())
-    return run if has_checkpoint or (folder / MODEL_FILE).exists() else None
+    return read_run(folder / CONFIG_FILE) if _has_saved(folder) else None
 
 
 def check_untrained(folder: pathlib.Path) -> None:
     """For a run without a checkpoint: refuses to start over on top of a trained model."""
-    # A run that died within its first save leaves an empty or half-written checkpoints/ behind.
-    first_save = (folder / "checkpoints").exists() and not (folder / "metrics.json").exists()
-    if (folder / MODEL_FILE).exists() and not first_save:
+    if (folder / MODEL_FILE).exists():  # It is first written after the first checkpoint.
         raise UserError(
             f"{folder} holds a trained model, and no checkpoint to resume from. Choose another "
             f"--workdir, with --config.init_from={folder} to go on from that model."

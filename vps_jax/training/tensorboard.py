@@ -4,7 +4,6 @@ import collections
 import contextlib
 import itertools
 import pathlib
-import sys
 import threading
 import time
 from typing import Any
@@ -12,6 +11,8 @@ from typing import Any
 import numpy as np
 from tensorboardX import event_file_writer, record_writer, summary
 from tensorboardX.proto.event_pb2 import Event, SessionLog
+
+from vps_jax.runtime.progress import notify
 
 _FLUSH_SECONDS = 10.0  # A bucket takes the whole file again at each flush.
 _CLOSE_SECONDS = 30.0  # A write that hangs for longer is left behind.
@@ -67,7 +68,7 @@ class TensorBoard:
                 failing = False
             except Exception as error:  # A bucket's client has error types of its own.
                 if not failing:
-                    print(f"\nCan't write to {self._folder} for now: {error}", file=sys.stderr)
+                    notify(f"\nCan't write to {self._folder} for now: {error}")
                 if file:
                     with contextlib.suppress(Exception):
                         file.close()

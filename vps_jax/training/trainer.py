@@ -22,7 +22,7 @@ from vps_jax.tracking import TRACKERS
 from vps_jax.training import checkpoints, run_folder
 from vps_jax.training.logs import Log, Meter
 from vps_jax.training.optimizer import make_optimizer, schedule
-from vps_jax.training.plan import Stage, check_continues, check_model, make_plan
+from vps_jax.training.plan import Stage, check_continues, check_model, check_position, make_plan
 from vps_jax.training.results import remove_results, write_results
 from vps_jax.training.resume import Job
 from vps_jax.training.save_timer import SaveTimer
@@ -54,8 +54,9 @@ class Trainer:
         check_model(config)
         with hosts.lead_first():
             self.plan = make_plan(config)
+        saved_steps = checkpoints.saved_steps(workdir)
         if job.stored:
-            check_continues(self.plan, job.stored, workdir)
+            check_continues(self.plan, job.stored, max(saved_steps, default=0), workdir)
         if job.notice:
             self._say(job.notice)
         self.model = build_model(config.model, self.plan.labels, config.precision)
@@ -63,7 +64,7 @@ class Trainer:
         # Weights come first: a run that fails to get them hasn't claimed its folder.
         self.step, self.inherited = 0, list[str]()
         self._moments: list[jax.Array] = []  # Of a restored optimiser, until its stage starts.
-        if not checkpoints.saved_steps(workdir):
+        if not saved_steps:
             run_folder.check_untrained(workdir)
             parent = open_model(config.init_from, things=()) if config.init_from else None
             self.inherited = parent.trained_on if parent else []
@@ -78,6 +79,7 @@ class Trainer:
                 self.claim = run_folder.Claim(workdir, run, job.stored)
                 resources.callback(self.claim.close)
         if restored := checkpoints.restore(workdir, self.layout.of_weights):
+            check_position(self.plan, restored.position, workdir)
             self.step, self.inherited = restored.position["step"], restored.position["inherited"]
             self.weights, moments = restored.arrays["weights"], restored.arrays["optimizer"]
             self._moments = [moments[str(number)] for number in range(len(moments))]
@@ -91,12 +93,14 @@ class Trainer:
         self.log = resources.enter_context(contextlib.closing(Log(workdir, self.step)))
         self._writer = resources.enter_context(ThreadPoolExecutor(1))
         self._writing: Future[None] | None = None
+        self._has_checkpoint = restored is not None
         self._save_timer = SaveTimer(config.checkpoint_minutes)
 
     @staticmethod
     def _say(text: str) -> None:
         if hosts.is_lead():
-            print(text)
+            with contextlib.suppress(OSError):  # A full log mustn't stop the run.
+                print(text, flush=True)
 
     def _batches(self, stage: Stage) -> Iterator[Clip]:
         return loader.batches(
@@ -174,7 +178,6 @@ class Trainer:
             remove_results(self.workdir)
             if self.step == stage.steps.stop:
                 save_model(self.workdir / stage.name, model)
-            self._writing = self._writer.submit(save_model, self.workdir, model)
         hosts.wait_for_all()
         position = {
             "stage": stage.name,
@@ -184,6 +187,11 @@ class Trainer:
         }
         moments = {str(number): x for number, x in enumerate(jax.tree.leaves(state.optimizer))}
         self.checkpoints.save(position, {"weights": self.weights, "optimizer": moments})
+        if not self._has_checkpoint:  # A model without one would look like a run that lost them.
+            self.checkpoints.wait()
+            self._has_checkpoint = True
+        if self.claim:
+            self._writing = self._writer.submit(save_model, self.workdir, model)
         self._save_timer.restart()
 
     def _wait_for_files(self) -> None:
@@ -238,8 +246,9 @@ class Trainer:
         model = self.saved_model()
         if self.claim:
             self.log.save()
-            if not self._writing:  # The last job may have died before it wrote this.
+            if not self._writing:  # The last job may have died before it wrote these.
                 save_model(self.workdir, model)
+                save_model(self.workdir / self.plan.stages[-1].name, model)
         predictor = Predictor(model, precision=self.config.precision)
         scores = write_results(predictor, self.plan, self.log.history, self.workdir)
         hosts.wait_for_all()
