@@ -1,6 +1,7 @@
 import dataclasses
 import json
 
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from vps_jax import VOID, LabelSpace
 from vps_jax.config.loading import load_config
 from vps_jax.datasets.label_spaces import CITYSCAPES
 from vps_jax.models import build_model
+from vps_jax.models.mask2former.query_decoder import DecoderLayer
 from vps_jax.models.queries.postprocess import postprocess
 from vps_jax.models.variables import as_variables, weight_shapes
 from vps_jax.nn.layers import IMAGENET_MEAN, IMAGENET_STD
@@ -197,6 +199,22 @@ def test_only_mask2former_names_go_to_the_hub(tmp_path, monkeypatch):
     assert not any(map(hugging_face.is_checkpoint, ["runs/mask2former", "my/secret_run"]))
 
 
+def outputs_and_attention_masks(saved, clips):
+    @jax.jit
+    def run(variables, clips):
+        masks = []
+
+        def record(method, arguments, options, context):
+            if isinstance(context.module, DecoderLayer) and context.method_name == "__call__":
+                masks.append(arguments[-1])
+            return method(*arguments, **options)
+
+        with nn.intercept_methods(record):
+            return build_model(saved.settings, saved.labels).apply(variables, clips), masks
+
+    return run(as_variables(saved.weights), clips)
+
+
 @pytest.mark.peer
 @pytest.mark.parametrize(("window", "size"), [(7, (96, 160)), (12, (224, 128))])
 def test_matches_transformers_and_predicts(window, size, cli, tmp_path):
@@ -217,14 +235,29 @@ def test_matches_transformers_and_predicts(window, size, cli, tmp_path):
                 0.1 if tensor.ndim == 1 else 0.5 / tensor[0].numel() ** 0.5
             )
         inputs = torch.tensor((images - IMAGENET_MEAN) / IMAGENET_STD).float().permute(0, 3, 1, 2)
-        expected = peer(pixel_values=inputs)
     peer.save_pretrained(tmp_path / "model")
 
     saved = vps_jax.load(tmp_path / "model").saved
     assert saved.labels.same_classes(CITYSCAPES) and saved.size == 1024
-    outputs = jax.jit(build_model(saved.settings, saved.labels).apply)(
-        as_variables(saved.weights), images[:, None]
-    )
+    outputs, masks = outputs_and_attention_masks(saved, images[:, None])
+
+    # A mask logit within rounding of 0 may fall on either side, which changes all later layers.
+    # So the peer attends where we do, after its own choice has been compared with ours.
+    differing, waiting = [], [torch.tensor(np.array(mask)) for mask in masks]
+
+    def use_our_mask(module, arguments, result):
+        if not waiting:
+            return result
+        ours = ~waiting.pop(0).repeat_interleave(config.num_attention_heads, 0)
+        theirs = result[1] & ~result[1].all(-1, keepdim=True)
+        differing.append((ours != theirs).sum().item() // config.num_attention_heads)
+        return result[0], ours
+
+    peer.model.transformer_module.decoder.mask_predictor.register_forward_hook(use_our_mask)
+    with torch.no_grad():
+        expected = peer(pixel_values=inputs)
+    print(differing, "of", sum(mask.size for mask in masks), "mask cells differ")
+    assert len(differing) == 9 and sum(differing) <= 2
     for ours, theirs in zip(
         outputs, (expected.class_queries_logits, expected.masks_queries_logits)
     ):
