@@ -126,6 +126,7 @@ def test_two_processes_stop_together_and_neither_hangs_alone(tmp_path):
             for printed in [finish(process, 143) for process in processes]:
                 assert f"Saved at step {saved_steps(tmp_path)[-1]}." in printed
         else:
+            finish(processes[victim], -signal.SIGKILL)
             processes[1 - victim].communicate(timeout=200)
             assert processes[1 - victim].returncode not in (0, 143)
 
