@@ -44,18 +44,14 @@ def last_step(config):
     return model, *abstract_step(config, stage, model, make_layout(config))
 
 
-@pytest.mark.parametrize(
-    "name", slow_unless(JOBS, "image_os16", "image_single_dense", "space_pure")
-)
+@pytest.mark.parametrize("name", slow_unless(JOBS, "space_pure"))
 def test_every_row_traces_at_full_size(name):
     _, step, arguments = last_step(load_config(JOBS[name].config, JOBS[name].overrides))
     state, terms = step.eval_shape(*arguments)
     assert {x.dtype.name for x in jax.tree.leaves((state.params, terms["loss"]))} == {"float32"}
 
 
-@pytest.mark.parametrize(
-    "name", slow_unless(CONFIGS, "global_s1.py", "vip_deeplab.py", "mask2former_swin_t.py")
-)
+@pytest.mark.parametrize("name", slow_unless(CONFIGS, "global_s1.py"))
 def test_every_config_lowers_for_accelerators_without_callbacks(name):
     config = load_config(f"configs/{name}")
     model, step, arguments = last_step(config)

@@ -19,7 +19,9 @@ def test_a_model_built_after_its_settings_changed_is_another_model():
     assert first != build_model(changed, LABELS)  # Or it would run the first one's program.
 
 
-@pytest.mark.parametrize("name", ["vip_deeplab", "mask2former_swin_t"])
+@pytest.mark.parametrize(
+    "name", ["vip_deeplab", pytest.param("mask2former_swin_t", marks=pytest.mark.slow)]
+)
 def test_remat_changes_no_loss(name):
     flags = {"model.decoder.dropout": "0.3"} if name == "vip_deeplab" else {}
     model = build_model(load_config(f"configs/{name}.py:smoke", flags).model, LABELS)

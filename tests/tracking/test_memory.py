@@ -89,6 +89,7 @@ def test_a_full_table_drops_the_longest_lost_and_merges_nothing():
     assert len(set(run(range(6), range(6)))) == 6
 
 
+@pytest.mark.slow
 def test_a_long_stream_has_flat_memory_and_repeats_no_id():
     frames = [scene((30, 20, CAR)), scene(), scene((150, 70, PERSON)), scene()]
     stream = vps_jax.track((frames[t % 4] for t in range(2400)), rate=0.2)
