@@ -1,30 +1,27 @@
 """Two processes of one job, on this machine."""
 
 import os
-import socket
 import subprocess
 import sys
 import textwrap
 
 import pytest
 
+from tests.support.runs import two_ranks
+
 
 def run_two(program, folder, caches=("a", "b"), **environment):
     """The exit code and output of each process. `program` has `hosts`, joined, and `folder`."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
     start = "import jax, os, pathlib, sys, time; from vps_jax.runtime import hosts; hosts.join()\n"
     start += "folder = pathlib.Path(sys.argv[1])\n"
-    job = os.environ | {"JAX_COORDINATOR_ADDRESS": address, "JAX_NUM_PROCESSES": "2"} | environment
     processes = [
         subprocess.Popen(
             [sys.executable, "-c", start + textwrap.dedent(program), folder],
-            env=job
-            | {"JAX_PROCESS_ID": str(rank), "JAX_COMPILATION_CACHE_DIR": f"{folder}/{name}"},
+            env=os.environ | environment | rank | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/{name}"},
             stdout=subprocess.PIPE,
             text=True,
         )
-        for rank, name in enumerate(caches)
+        for rank, name in zip(two_ranks(), caches, strict=True)
     ]
     try:
         return [(process.communicate(timeout=300)[0], process.returncode) for process in processes]

@@ -3,6 +3,7 @@
 import json
 import os
 import pathlib
+import socket
 import subprocess
 import sys
 
@@ -22,6 +23,14 @@ def start(*words, devices=1, env=None, **options):
         text=True,
         **options,
     )
+
+
+def two_ranks():
+    """For each process of a job of two on this machine, the variables that make it join."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    job = {"JAX_COORDINATOR_ADDRESS": address, "JAX_NUM_PROCESSES": "2"}
+    return [job | {"JAX_PROCESS_ID": rank} for rank in "01"]
 
 
 def finish(process, code=0):

@@ -6,7 +6,6 @@ import pathlib
 import resource
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -17,7 +16,7 @@ from etils import epath
 from fsspec.implementations.memory import MemoryFileSystem
 
 from tests.support.helpers import snapshot
-from tests.support.runs import IMAGE_STAGE_ONLY, TOY, changed, finish, history, start
+from tests.support.runs import IMAGE_STAGE_ONLY, TOY, changed, finish, history, start, two_ranks
 from vps_jax import UserError, load
 from vps_jax.config.fields import flatten
 from vps_jax.io.files import any_path
@@ -54,10 +53,7 @@ LAYOUTS = {
 
 
 def start_two(*words, devices=2):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    job = {"JAX_COORDINATOR_ADDRESS": address, "JAX_NUM_PROCESSES": "2"}
-    return [start(*words, devices=devices, env=job | {"JAX_PROCESS_ID": i}) for i in "01"]
+    return [start(*words, devices=devices, env=rank) for rank in two_ranks()]
 
 
 def wait_for(condition, process):

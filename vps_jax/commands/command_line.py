@@ -48,9 +48,6 @@ def parse(argv: Sequence[str]) -> Invocation:
     choose("command", name, dict.fromkeys(COMMANDS))
     command, values = _module(name), flags.FlagValues()
     command.define_flags(values)
-    own_flags = _describe(values)
-    _add_absl_flags(values)
-
     try:
         words = values.read_flags_from_files(words)
     except UnicodeError as error:
@@ -58,8 +55,10 @@ def parse(argv: Sequence[str]) -> Invocation:
     if _HELP & {*words}:
         usage = f"Usage: {_PROGRAM} {name} FLAGS {getattr(command, 'OPERANDS', '')}".strip()
         more = "--flagfile=FILE reads flags from a file. --helpfull also lists absl's own flags."
-        listing = _describe(values) if "--helpfull" in words else own_flags
-        raise HelpWanted(f"{usage}\n\n{inspect.getdoc(command)}\n\n{listing}\n\n{more}")
+        if "--helpfull" in words:
+            _add_absl_flags(values)
+        raise HelpWanted(f"{usage}\n\n{inspect.getdoc(command)}\n\n{_describe(values)}\n\n{more}")
+    _add_absl_flags(values)
     words, overrides = _split_overrides(words) if name == "train" else (words, [])
     # At absl's default verbosity, Orbax prints pages for each save.
     words = [f"--verbosity={logging.WARNING}", *words]

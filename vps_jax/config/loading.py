@@ -4,7 +4,7 @@ import copy
 import inspect
 import pathlib
 import runpy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib import resources
 from typing import Any
 
@@ -74,6 +74,11 @@ def as_written(config: ConfigDict) -> dict[str, Any]:
     return {key: as_written(x) if isinstance(x, ConfigDict) else x for key, x in values.items()}
 
 
+def cleared_by(fields: Iterable[str]) -> set[str]:
+    """The fields that setting these makes None: a stage's `epochs` count only without `steps`."""
+    return {field.removesuffix("epochs") + "steps" for field in fields if field.endswith(".epochs")}
+
+
 def _override(config: ConfigDict, field: str, text: str) -> None:
     fields = dict(flatten(as_written(config)))
     if field not in fields:
@@ -88,5 +93,4 @@ def _override(config: ConfigDict, field: str, text: str) -> None:
     except flags.Error, SyntaxError, TypeError, ValueError:
         example = 100 if fields[field] is None else fields[field]
         raise UserError(f"{text!r} doesn't fit this field. Write it like {example!r}.") from None
-    if field.endswith(".epochs"):  # Which count only where `steps` doesn't.
-        config.update_from_flattened_dict({field.removesuffix("epochs") + "steps": None})
+    config.update_from_flattened_dict(dict.fromkeys(cleared_by([field])))

@@ -93,11 +93,15 @@ class Writer:
     def finish(self) -> None:
         """Writes what lists the frames. It comes last, so a broken-off submission has none."""
 
-    def save(self, name: str, content: bytes | str) -> None:
-        """Writes one whole file, by its path within the destination."""
+    def path_of(self, name: str) -> pathlib.Path:
+        """From a path within the destination. One that leads out of it is refused."""
         if ".." in name.split("/"):
             raise UserError(f"{name} would lie outside {self.destination.folder}.")
-        write_atomically(self.destination.folder / name, content)
+        return self.destination.folder / name
+
+    def save(self, name: str, content: bytes | str) -> None:
+        """Writes one whole file, by its path within the destination."""
+        write_atomically(self.path_of(name), content)
 
 
 class Masks(NamedTuple):

@@ -15,7 +15,7 @@ from vps_jax.formats.numbering import category_numberings, choose_numbering
 from vps_jax.formats.pairing import Key
 from vps_jax.formats.segment_ids import decode_rgb_ids, describe_segments, encode_rgb_ids
 from vps_jax.io.files import File
-from vps_jax.io.json_files import json_fields, whole_number
+from vps_jax.io.json_files import reading_fields, whole_number
 from vps_jax.structures import Panoptic
 
 Annotation = dict[str, Any]  # One frame's entry in the JSON file, with its `segments_info`.
@@ -26,7 +26,12 @@ class Listing(NamedTuple):
     """The JSON file that has `annotations`."""
 
     file: File
-    first_annotation: Annotation  # Its fields tell the formats apart.
+    content: dict[str, Any]
+
+    @property
+    def first_annotation(self) -> Annotation:
+        """Its fields tell the formats apart."""
+        return self.content["annotations"][0]
 
 
 def find_listing(source: MaskSource) -> Listing | None:
@@ -35,7 +40,7 @@ def find_listing(source: MaskSource) -> Listing | None:
         if isinstance(content, dict) and (annotations := content.get("annotations")):
             if not isinstance(annotations, list) or not isinstance(annotations[0], dict):
                 raise UserError(f"{file.path}: `annotations` must be a list of objects.")
-            listings.append(Listing(file, annotations[0]))
+            listings.append(Listing(file, content))
     if len(listings) > 1:
         raise UserError(f"keep just one of {name_some([x.file.path for x in listings])}.")
     return listings[0] if listings else None
@@ -66,7 +71,8 @@ def read_listed(
             "such as pred.json."
         )
     files = pairing.pair(pngs, "prediction")
-    with json_fields(listing.file) as content:
+    content = listing.content
+    with reading_fields(listing.file):
         named = name_annotations(content["annotations"], pairing.keys)
         counts = collections.Counter(path for path, _ in named)
         if repeated := [path for path, count in counts.items() if count > 1]:

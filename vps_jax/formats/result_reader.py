@@ -20,7 +20,7 @@ from vps_jax.formats.segment_ids import (
     decode_rgb_ids,
 )
 from vps_jax.io.files import File, natural_key, search_path
-from vps_jax.io.json_files import json_fields, parse_json
+from vps_jax.io.json_files import parse_json, reading_fields
 from vps_jax.structures import Panoptic
 
 
@@ -43,11 +43,12 @@ def find_result_folders(source: MaskSource) -> list[ResultFolder]:
     folders = []
     for file in source.find(r"(.*)/panoptic\.json").values():
         try:
-            name = file.decode(parse_json)["info"]["format"]
+            content = file.decode(parse_json)
+            name = content["info"]["format"]
         except UserError, KeyError, TypeError:
             continue
         if isinstance(name, str) and name in FORMATS:
-            with json_fields(file) as content:
+            with reading_fields(file):
                 classes = tuple(category["name"] for category in content["categories"])
                 images = [str(image["file_name"]) for image in content["images"]]
                 segments = [annotation["segments_info"] for annotation in content["annotations"]]
@@ -152,9 +153,7 @@ class _FolderRewriter(Writer):
     def write(self, sequence: str, frame: str, panoptic: Panoptic) -> None:
         place, folder = self._places[sequence]
         if sequence not in self._writers:
-            if ".." in place.split("/"):
-                raise UserError(f"{place} would lie outside {self.destination.folder}.")
-            path, labels = self.destination.folder / place, self.destination.labels
+            path, labels = self.path_of(place), self.destination.labels
             self._writers[sequence] = ResultWriter(path, labels, folder.format)
         writer = self._writers[sequence]
         writer.write(panoptic, folder.image_names[writer.count])

@@ -22,9 +22,16 @@ def parse_json(content: bytes) -> Any:
 def json_fields(file: File) -> Iterator[Any]:
     """Gives a JSON file's content. A missing or misshapen field inside is that file's error."""
     content = file.decode(parse_json)
+    with reading_fields(file):
+        yield content
+
+
+@contextlib.contextmanager
+def reading_fields(file: File) -> Iterator[None]:
+    """The errors of `json_fields`, for a file whose content has been parsed already."""
     with about(file.path):
         try:
-            yield content
+            yield
         except KeyError as error:
             raise UserError(f"the field {error} is missing.") from None
         except (AttributeError, IndexError, TypeError) as error:

@@ -54,16 +54,15 @@ def assign_ids(
 class Tracking:
     """Runs a tracker over one video. A change of size is a cut: tracks end, and ids count on."""
 
-    def __init__(self, tracker: Tracker, device: Any = None) -> None:
-        self._tracker, self._device = tracker, device
+    def __init__(self, tracker: Tracker) -> None:
+        self._tracker = tracker
         self._state = TrackerState(jnp.int32(1), None)
         self._size: Any = None
 
-    def step(self, detection: Detection, size: Any = None) -> Panoptic[Array]:
-        """`size` is the frame's own, if the detection's differs."""
-        size = size or detection.panoptic.slots.shape
+    def step(self, detection: Detection) -> Panoptic[Array]:
+        size = detection.panoptic.slots.shape
         if size != self._size:
             state = self._tracker.start(detection, self._state.next_id)
-            self._state, self._size = jax.device_put(state, self._device), size
+            self._state, self._size = jax.device_put(state), size
         self._state, tracked = self._tracker.step(self._state, detection)
         return tracked

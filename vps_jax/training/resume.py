@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from vps_jax.config.fields import flatten, replace_leaves
-from vps_jax.config.loading import as_config, find_recipe, load_config, settings_of
+from vps_jax.config.loading import as_config, cleared_by, find_recipe, load_config, settings_of
 from vps_jax.config.run_settings import RunSettings
 from vps_jax.errors import UserError, name_some
 from vps_jax.io.files import any_path
@@ -53,9 +53,7 @@ class Job(NamedTuple):
 
 def read_request(spec: str, overrides: Mapping[str, str]) -> Request:
     """From a recipe's `FILE[:VARIANT]`, or from a run's config.json."""
-    flags = frozenset(overrides) | {
-        field.removesuffix("epochs") + "steps" for field in overrides if field.endswith(".epochs")
-    }
+    flags = frozenset(overrides) | cleared_by(overrides)
     if spec.endswith(".json"):
         run = read_run(any_path(spec))
         settings = settings_of(as_config(run.settings), overrides)
