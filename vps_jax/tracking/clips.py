@@ -2,9 +2,9 @@
 
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import Array
 
+from vps_jax.ops.assignment import cheapest_assignment
 from vps_jax.structures import Detection, Panoptic
 from vps_jax.tracking.base import TrackerState, assign_ids, instance_iou
 
@@ -18,7 +18,8 @@ def step(state: TrackerState, detection: Detection) -> tuple[TrackerState, Panop
     previous, current = state.memory, detection.panoptic
     iou = instance_iou(previous, current._replace(slots=detection.previous_slots))
     iou *= iou >= IOU_THRESHOLD
-    rows, columns = optax.assignment.hungarian_algorithm(-iou)
-    ids = previous.track_ids[rows] * (iou[rows, columns] > 0)
-    tracked, next_id = assign_ids(current, jnp.zeros_like(ids).at[columns].set(ids), state.next_id)
+    rows = cheapest_assignment(-iou.T, iou.any(0))
+    matched = (jnp.arange(len(iou))[:, None] == rows) & (iou > 0)
+    inherited = (previous.track_ids[:, None] * matched).sum(0)
+    tracked, next_id = assign_ids(current, inherited, state.next_id)
     return TrackerState(next_id, tracked), tracked
