@@ -75,6 +75,13 @@ def test_no_id_crosses_a_cut():
     assert found == [[1 + t // 6] for t in range(36)]
 
 
+def test_a_passing_pole_is_no_cut():
+    street = get_dataset("synthetic").open(Source(), "val").sequences[0]
+    images = [frame.read_image().copy() for frame in street.frames[:6]]
+    images[4][:, 20:90] = 0
+    assert ids([scene((90, 40, CAR))] * 6, images) == [[1]] * 6
+
+
 def test_a_full_table_drops_the_longest_lost_and_merges_nothing():
     places = [(10 + 30 * i, 20 + 40 * (i % 2), CAR) for i in range(6)]
 

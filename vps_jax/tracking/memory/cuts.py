@@ -10,8 +10,9 @@ from vps_jax.structures import Detection
 
 _CELLS = (6, 12)
 _POINTS = 8  # Along each side of a cell.
-# A cut changes more than this share of the classes or, given frames, of the colour range.
-_MIN_CHANGE = (0.3, 0.07)
+# A cut changes more than this share of the classes or, given frames, half the cells by this share
+# of the colour range.
+_MIN_CHANGE = (0.3, 0.05)
 _RATIO = 3.0  # A cut also changes this many times as much as is usual.
 _UPDATE_RATE = 0.3  # The newest frame's share in what is usual.
 
@@ -29,8 +30,12 @@ def _thumbnail(detection: Detection) -> Shaped[Array, "..."]:
     if detection.image is None:
         return detection.panoptic.classes[detection.panoptic.slots[rows[:, None], columns]]
     colors = detection.image[rows[:, None], columns] / 255
-    colors = colors.reshape(_CELLS[0], _POINTS, _CELLS[1], _POINTS, 3).mean((1, 3))
-    return colors - colors.mean()  # A change of exposure is no cut.
+    return colors.reshape(_CELLS[0], _POINTS, _CELLS[1], _POINTS, 3).mean((1, 3))
+
+
+def _color_change(difference: Float[Array, "rows columns 3"]) -> Float[Array, ""]:
+    """Of the median cell. Neither a change of exposure is a cut, nor a wiper or a passing pole."""
+    return jnp.median(jnp.abs(difference - jnp.median(difference)).mean(-1))
 
 
 def empty(like: Detection) -> Scene:
@@ -40,8 +45,10 @@ def empty(like: Detection) -> Scene:
 def detect_cut(scene: Scene, detection: Detection) -> tuple[Scene, Bool[Array, ""]]:
     """The updated scene, and whether this frame begins another. The first two frames never do."""
     thumbnail, has_image = _thumbnail(detection), detection.image is not None
-    change = jnp.abs(thumbnail - scene.thumbnail) if has_image else thumbnail != scene.thumbnail
-    change = change.mean(dtype=jnp.float32)
+    if has_image:
+        change = _color_change(thumbnail - scene.thumbnail)
+    else:
+        change = (thumbnail != scene.thumbnail).mean(dtype=jnp.float32)
     usual = scene.usual_change
     is_cut = (usual > 0) & (change > _MIN_CHANGE[has_image]) & (change > _RATIO * usual)
     updated = jnp.where(usual > 0, usual + _UPDATE_RATE * (change - usual), change)
