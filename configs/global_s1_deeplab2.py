@@ -17,7 +17,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config = vps_transformer(variant)
     config.model.update(DEEPLAB2)
     if variant:
-        config.model.backbone = "resnet10_thin_beta"
+        config.model.update(backbone="resnet10_thin_beta", batch_norm_decay=0.9)
         return config
     config.update(pretrained="", init_from="models/panoptic_deeplab")
     config.stages.stage1.steps = 0

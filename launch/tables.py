@@ -54,7 +54,6 @@ _PURE = {"model.video.pure": True, "model.video.heads": 8}
 # The demo table's rows differ in their video method alone, so ViP-DeepLab gets the others' network.
 _DEMO_MODEL = dict(flatten(vps_transformer("demo").model.to_dict()))
 _SAME_NETWORK = {f"model.{field}": _DEMO_MODEL[field] for field, _ in flatten(DEEPLAB2)}
-_DEMO_BUDGET = {"stages.stage2.steps": 300, "stages.stage3.steps": 40}
 
 RUNS = {
     "image": Run("baseline.py", _STAGE1_ONLY),
@@ -82,12 +81,12 @@ RUNS = {
     "waymo_vip_deeplab": Run("vip_deeplab_waymo.py"),
     "waymo_mask2former_iou": Run("mask2former_iou.py"),
     "waymo_mask2former_vps": Run("mask2former_vps.py"),
-    "demo_image": Run("baseline.py:demo", _STAGE1_ONLY | {"stages.stage1.steps": 1200}),
+    "demo_image": Run("baseline.py:demo", _STAGE1_ONLY),
     **{
-        f"demo_{name}": Run(f"{name}.py:demo", _DEMO_BUDGET, "demo_image")
+        f"demo_{name}": Run(f"{name}.py:demo", start="demo_image")
         for name in ("baseline", "space", "local_s3", "global_s1")
     },
-    "demo_vip_deeplab": Run("vip_deeplab.py:demo", _DEMO_BUDGET | _SAME_NETWORK, "demo_image"),
+    "demo_vip_deeplab": Run("vip_deeplab.py:demo", _SAME_NETWORK, "demo_image"),
 }
 
 

@@ -4,7 +4,7 @@ import pytest
 from jaxtyping import TypeCheckError
 
 from vps_jax.io.scaling import pad_image
-from vps_jax.models.deeplab.flow import smoothness_loss
+from vps_jax.models.deeplab.flow_loss import smoothness_loss
 from vps_jax.ops.warp import warp_slots
 
 

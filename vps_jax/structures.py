@@ -167,6 +167,7 @@ class ClipSpec(NamedTuple):
     # With L = 1 the frames are neighbours. Otherwise each is up to this many labelled frames
     # before the next.
     max_gap: int = 1
+    repeat_share: float = 0.0  # With L above 1, this share of the clips repeat their last frame.
 
 
 class Clip[A: AnyArray = np.ndarray](NamedTuple):

@@ -49,7 +49,7 @@ def checkpoint(folder: pathlib.Path, arrays: Arrays, name: str) -> Arrays:
     """Saves a random model as the trainer and the exporter do. Gives its heads for `images`."""
     config, classes = _options(name)
     options = config.model_options
-    if arrays["output_stride"] == 16:
+    if arrays["output_stride"] != options.backbone.output_stride:
         options.backbone.output_stride = 16
         instance = options.panoptic_deeplab.instance.instance_decoder_override
         options.decoder.atrous_rates[:] = instance.atrous_rates[:] = 6, 12, 18

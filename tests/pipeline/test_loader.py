@@ -27,7 +27,7 @@ def coded_sequence(length, labelled):
 
 
 def load(sequences, steps, frames=3, stride=1, **overrides):
-    overrides = {f"data.{key}": str(value) for key, value in overrides.items()}
+    overrides = {f"data.{key}": str(value) for key, value in ({"obstruct": 0} | overrides).items()}
     data = load_config("configs/global_s1.py:smoke", {"data.scale": "(0.5, 2)", **overrides}).data
     return list(loader.batches(sequences, ClipSpec(frames), data, 2, stride, 0, steps))
 
@@ -52,6 +52,22 @@ def test_a_clip_is_augmented_as_one():
     assert len({batch.slots.tobytes() for batch in batches}) == 10
 
 
+def test_only_the_last_frame_of_a_clip_with_a_past_is_obstructed():
+    video, still = coded_sequence(5, [4]), coded_sequence(1, [0])
+    for clean, spoiled in zip(*(load([video], range(4), obstruct=x) for x in (0, 1))):
+        assert np.array_equal(clean.images[:, :-1], spoiled.images[:, :-1])
+        assert np.array_equal(clean.slots, spoiled.slots)
+        changed = (clean.images[:, -1] != spoiled.images[:, -1]).any(-1)
+        assert changed.any() and not changed[~clean.valid].any()
+    assert np.array_equal(*(load([still], range(1), obstruct=x)[0].images for x in (0, 1)))
+
+
+def test_a_share_of_labelled_pairs_repeat_their_frame():
+    data, spec = load_config("configs/mask2former_swin_t.py:smoke").data, ClipSpec(2, 2, 3, 0.25)
+    batches = loader.batches([coded_sequence(99, range(99))], spec, data, 8, 1, 0, range(20))
+    assert 0.15 < np.mean([~batch.has_past for batch in batches]) < 0.4
+
+
 def test_focus_puts_an_object_in_every_crop():
     def shares(focus):
         batches = load(
@@ -69,7 +85,7 @@ def test_focus_puts_an_object_in_every_crop():
 
 
 def test_pasted_objects_have_their_pixels_and_ids_of_their_own():
-    data = load_config("configs/global_s1.py:smoke", {"data.paste": "4"}).data
+    data = load_config("configs/mask2former_swin_t.py:smoke", {"data.paste": "4"}).data
     spec, counts = ClipSpec(frames=2, labelled=2), []
     for batch in loader.batches([coded_sequence(2, [0, 1])], spec, data, 2, 1, 0, range(6)):
         for images, slots, classes, ids, valid, _ in zip(*batch):
@@ -87,7 +103,7 @@ def test_past_frames_need_no_label_and_a_still_is_its_own_past():
 
 
 def test_labelled_pairs_are_in_order_and_share_their_slots():
-    data = load_config("configs/global_s1.py:smoke").data
+    data = load_config("configs/mask2former_swin_t.py:smoke").data
     spec = ClipSpec(frames=2, labelled=2, max_gap=2)
     batches = list(
         loader.batches([coded_sequence(9, [1, 3, 5, 8])], spec, data, 2, 1, 0, range(20))

@@ -82,7 +82,7 @@ def randomized(weights, seed=0):
 def save_random_model(folder):
     """The smoke run's network with random weights, biased so that they find objects."""
     config = load_config("configs/global_s1.py:smoke")
-    weights = randomized(weight_shapes(build_model(config.model, street.LABELS)))
+    weights = randomized(weight_shapes(build_model(config.model, street.LABELS)), seed=9)
     weights["semantic/logits/bias"][-1] += 1
     weights["instance/center/bias"] += 1
     data = ("synthetic", config.data.synthetic.to_dict(), None, [])

@@ -15,7 +15,8 @@ def run(recipe, workdir, *flags):
     words = (f"--config=configs/{recipe}.py:smoke", "--config.precision=bfloat16", *flags)
     optimised = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "0"}
     assert "Report:" in finish(start(*words, f"--workdir={workdir}", env=optimised))
-    assert all(math.isfinite(entry["loss"]) and not entry["skipped"] for entry in history(workdir))
+    steps = [entry for entry in history(workdir) if "loss" in entry]
+    assert all(math.isfinite(entry["loss"]) and not entry["skipped"] for entry in steps)
     return json.loads((workdir / "metrics.json").read_text())
 
 
@@ -24,6 +25,8 @@ def test_vps_transformer(model, tmp_path):
     assert (
         list(scores["trackers"]) == ["flow", "memory", "iou", "none"] and scores["flow_error"] > 0
     )
+    assert history(tmp_path)[-1]["probe/change_with_other_past"] != 0
+    assert "Use of the past" in (tmp_path / "report.html").read_text()
     trained = changed(model, tmp_path)
     assert not any("/bn/" in path for path in trained)
     parts = {"backbone", "semantic", "instance", "video", "flow"}

@@ -26,6 +26,8 @@ from vps_jax.weights import deeplab2
 from vps_jax.weights.model_files import load_model
 
 VIP = "cityscapes_dvps/vip_deeplab/resnet50_beta_os32"
+WIDE_VIP = "cityscapes_dvps/vip_deeplab/wide_resnet41_os16"
+WIDE = "cityscapes/panoptic_deeplab/wide_resnet41_os16"
 KITTI = "kitti/panoptic_deeplab/resnet50_os32"
 MOT = "motchallenge/panoptic_deeplab/resnet50_os32"
 ZOO_NAME = "resnet50_os32_panoptic_deeplab_cityscapes_trainfine.tar.gz"
@@ -40,12 +42,12 @@ RUNNABLE = {
     "resnet50_os32_panoptic_deeplab_kitti_train": "kitti_step",
     "resnet50_os32_panoptic_deeplab_kitti_trainval": "kitti_step",
     "resnet50_beta_os32_vip_deeplab_cityscapes_dvps_train": "cityscapes_dvps",
+    "wide_resnet41_os16_panoptic_deeplab_cityscapes_trainfine": "cityscapes",
+    "wide_resnet41_os16_vip_deeplab_cityscapes_dvps_train": "cityscapes_dvps",
 }
 REFUSED = {
     "mobilenet_v3_small_os16_panoptic_deeplab_cityscapes_dwo": "MobileNet",
     "mobilenet_v3_large_os16_panoptic_deeplab_cityscapes_dwo": "MobileNet",
-    "wide_resnet41_os16_panoptic_deeplab_cityscapes_trainfine": "Wide-ResNet",
-    "wide_resnet41_os16_vip_deeplab_cityscapes_dvps_train": "Wide-ResNet",
     "swidernet_sac_1_1_1_os16_panoptic_deeplab_cityscapes_trainfine": "SWideRNet",
     "swidernet_sac_1_1_3_os16_panoptic_deeplab_cityscapes_trainfine": "SWideRNet",
     "swidernet_sac_1_1_4.5_os16_panoptic_deeplab_cityscapes_trainfine": "SWideRNet",
@@ -91,6 +93,8 @@ def full_size(head):
     ("config", "name", "size"),
     [
         (VIP, "resnet50_beta_os32_vip_deeplab_cityscapes_dvps_train", (1024, 2048)),
+        (WIDE_VIP, "wide_resnet41_os16_vip_deeplab_cityscapes_dvps_train", (576, 1088)),
+        (WIDE, "wide_resnet41_os16_panoptic_deeplab_cityscapes_trainfine", (1024, 2048)),
         (KITTI, "resnet50_os32_panoptic_deeplab_kitti_train", (384, 1248)),
         (f"{KITTI}_trainval", "resnet50_os32_panoptic_deeplab_kitti_trainval", (384, 1248)),
         (KITTI, "resnet50_os16_panoptic_deeplab_kitti_step", (384, 1248)),
@@ -98,8 +102,8 @@ def full_size(head):
     ],
 )
 def test_heads_match_deeplab2s(config, name, size, cli, tmp_path):
-    rng = np.random.default_rng(0)
-    coarse = rng.integers(200, size=(1 + (config == VIP), size[0] // 32, size[1] // 32, 3))
+    rng, is_vip = np.random.default_rng(0), config in (VIP, WIDE_VIP)
+    coarse = rng.integers(200, size=(1 + is_vip, size[0] // 32, size[1] // 32, 3))
     images = (coarse.repeat(32, 1).repeat(32, 2) + rng.integers(56, size=(*size, 3))).astype("u1")
     padded = np.pad(images.astype("f4"), ((0, 0), (0, 1), (0, 1), (0, 0)), constant_values=127.5)
     stride = 16 if "os16" in name else 32
@@ -107,13 +111,13 @@ def test_heads_match_deeplab2s(config, name, size, cli, tmp_path):
     with tarfile.open(tmp_path / f"{name}.tar.gz", "w:gz", compresslevel=0) as archive:
         archive.add(tmp_path / "trained", name)
     printed = cli("import", f"--source={tmp_path / name}.tar.gz", f"--output={tmp_path}/model")
-    assert ("depth head is dropped" in printed) == (config == VIP)
+    assert ("depth head is dropped" in printed) == is_vip
     saved = load_model(tmp_path / "model")
 
     apply = jax.jit(build_model(saved.settings, saved.labels).apply)
     heads = apply(as_variables(saved.weights), images[None, :1])
     ours = dict(zip(("semantic_logits", "center_heatmap", "offset_map"), heads))
-    if config == VIP:
+    if is_vip:
         ours["next_offset_map"] = apply(as_variables(saved.weights), images[None]).next_offsets
     for key, head in ours.items():
         error = np.abs(full_size(head) - expected[key]).max() / np.abs(expected[key]).max()
@@ -182,7 +186,7 @@ def test_zoo_names_give_classes_and_settings(name, dataset, no_tensors, tmp_path
     write_tree(tmp_path, {f"{name}.tar.gz": ""})
     saved = deeplab2.load_checkpoint(f"{tmp_path / name}.tar.gz")
     settings = saved.settings
-    assert (saved.dataset, settings.output_stride) == (dataset, 32)
+    assert (saved.dataset, settings.output_stride) == (dataset, 16 if "_os16_" in name else 32)
     found = saved.labels, settings.decoder.pool_window, settings.postprocess.stuff_area
     assert found == THEIR_SETTINGS[dataset]
     assert saved.trained_on == ["cityscapes" if "netsurgery" in name else dataset]

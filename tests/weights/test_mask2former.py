@@ -160,9 +160,8 @@ def test_postprocess_matches_the_plain_form(seed):
     filled = frame_postprocess(
         class_logits, mask_logits, LABELS, np.array([60, 90]), fill_void=True
     )
-    assert np.where(
-        semantic == VOID, filled.semantic[:60, :90] < 3, filled.semantic[:60, :90] == semantic
-    ).all()
+    filled, known = filled.semantic[:60, :90], semantic != VOID
+    assert (filled != VOID).all() and np.array_equal(filled[known], semantic[known])
 
 
 def test_queries_road_car_road_person_are_three_segments():

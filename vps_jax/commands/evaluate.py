@@ -28,24 +28,33 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "details", None, "A JSON file with a Waymo submission's fields.", flag_values=values
     )
+    flags.DEFINE_bool("flip", False, "Also average over mirrored frames.", flag_values=values)
+    flags.DEFINE_list(
+        "scales", [], "Also average over these scales, such as 0.75,1.25.", flag_values=values
+    )
 
 
 def run(args: flags.FlagValues) -> None:
     import jax
 
+    from vps_jax.config.model_settings import with_views
     from vps_jax.datasets import get_dataset
     from vps_jax.datasets.base import Source, submission_writer
     from vps_jax.evaluation import evaluate as evaluation
-    from vps_jax.inference.predictor import load
+    from vps_jax.inference.predictor import Predictor
     from vps_jax.pipeline import prepared
     from vps_jax.runtime import hosts
+    from vps_jax.weights.initial import open_model
 
     check_json_target(args.json)
     output = args.output and check_unused(args.output)
     hosts.join()
     if output and jax.process_count() > 1:
         raise UserError("--output needs all the predictions in one place. Run it on one host.")
-    predictor = load(args.model, args.tracker, args.size, args.things)
+    saved = open_model(args.model, args.things)
+    if args.flip or args.scales:
+        saved = saved._replace(settings=with_views(saved.settings, args.flip, args.scales))
+    predictor = Predictor(saved, args.tracker, args.size)
     dataset = get_dataset(args.dataset or predictor.saved.dataset)
     source = Source(args.source, predictor.saved.scenes)
     checksum = None if args.dataset else predictor.saved.data_checksum

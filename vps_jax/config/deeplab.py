@@ -15,12 +15,14 @@ DEEPLAB2 = {
     "normalization": "centered",
     "align_corners": True,
     "batch_norm_epsilon": 1e-3,
+    "batch_norm_decay": 0.99,
     "decoder": {
         "dense_aspp": True,
         "pool_norm": True,
         "pool_window": (1024, 2048),
         "coarsest_skip": 8,
         "dropout": 0.1,
+        "init_deviation": 0.0,
     },
     "postprocess": {"nms_window": 13, "max_centers": 400},
 }
@@ -34,7 +36,15 @@ def vps_transformer(variant: str = "") -> ConfigDict:
         stage2=stage(1e-3, video=True, frozen=_IMAGE_MODEL, epochs=5),
         stage3=stage(1e-4, video=True, frozen=("*/bn/*",), epochs=30),
     )
-    config.update(pretrained="timm/resnet50.a1_in1k", tracker="flow")
+    # These are torchvision's weights. timm's own are ten times as large, too large for that rate.
+    config.update(pretrained="timm/resnet50.tv_in1k", tracker="flow")
+    # At the paper's full rate the post-norm Transformer collapses to a constant, even with warm-up.
+    config.stages.stage2.warmup_steps = 200
+    config.optimizer.rate_factors = (("video/expansion/*", 1.0), ("video/*", 0.1))
+    config.model.batch_norm_decay = 0.99
+    config.model.decoder.init_deviation = 0.001
+    config.model.flow.coarse_to_fine = True
+    config.model.loss.warped_share = 0.25
     return _in_variant(config, variant, _VPS_TRANSFORMER_DEMO)
 
 
@@ -59,11 +69,16 @@ def _in_variant(config: ConfigDict, variant: str, demo: dict[str, Any]) -> Confi
         config.update_from_flattened_dict(_DEMO | demo)
     if variant == "smoke":
         shorten(config)
+        config.data.holdout = 0.25  # One scene, for validation and its probe.
     return config
 
 
 _DEMO = {
+    "data.synthetic.obstructed": 0.25,
+    "data.obstruct": 0.8,
     "model.backbone": "resnet10_thin",
+    "model.batch_norm_decay": 0.9,
+    "model.decoder.init_deviation": 0.0,
     "model.decoder.aspp_width": 32,
     "model.decoder.dropout": 0.0,
     "model.decoder.kernel_size": 3,
@@ -74,21 +89,25 @@ _DEMO = {
     "model.loss.sigma": 2,
     "model.loss.center_weight": 500.0,
     "model.loss.offset_weight": 0.2,
-    "model.postprocess.nms_window": 7,
+    "model.postprocess.center_threshold": 0.15,  # Behind obstructions, weak centres are guesses.
+    "model.postprocess.nms_window": 11,
     "model.postprocess.max_centers": 32,
     "model.postprocess.stuff_area": 64,
-    "stages.stage1.steps": 1600,
+    "stages.stage1.steps": 900,
     "stages.stage1.learning_rate": 1.5e-2,
-    "stages.stage2.steps": 450,
-    "stages.stage2.learning_rate": 1.2e-2,
-    "stages.stage3.steps": 60,
-    "stages.stage3.learning_rate": 1e-4,
+    "stages.stage2.steps": 200,
+    "stages.stage2.learning_rate": 1e-2,
+    "stages.stage2.warmup_steps": None,
+    "stages.stage3.steps": 720,
+    # Frozen decoders can make little of the past, so the last stage is long and has a high rate.
+    "stages.stage3.learning_rate": 4e-3,
 }
 _VPS_TRANSFORMER_DEMO = {
     "model.video.width": 64,
     "model.video.position_grid": (4, 8),
     "model.flow.width": 12,
-    "model.flow.radii": (2, 2, 0, 4),
+    "model.flow.radii": (2, 2, 0, 0),
+    "model.loss.warped_share": 0.0,
     "model.loss.smoothness_weight": 10.0,
 }
 _VIP_DEEPLAB_DEMO = {

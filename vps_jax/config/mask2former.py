@@ -10,6 +10,7 @@ def mask2former(variant: str = "") -> ConfigDict:
     """Mask2Former-VPS on Swin-T with the report's optimiser, or its `demo` or `smoke` form."""
     config = new_config(Mask2FormerSettings(), train=stage(1e-4, video=True, steps=40_000))
     config.batch_size = 6
+    config.model.loss.repeat_share = 0.05  # A video's first frame is paired with itself.
     config.optimizer.update(
         schedule="cosine",
         final_rate=1e-6,
@@ -45,6 +46,8 @@ def mask2former_on_waymo(variant: str = "") -> ConfigDict:
     """The report's model and data. Its `demo` and `smoke` forms have a generated rig."""
     config = mask2former(variant)
     config.tracker = "clip"
+    # Waymo's untracked objects come as crowds, and are objects all the same.
+    config.model.loss.spare_crowds = True
     if variant:
         side = config.data.synthetic.height
         config.data.synthetic.cameras = 3 if variant == "smoke" else 5

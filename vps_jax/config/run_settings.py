@@ -28,6 +28,7 @@ class SceneSettings(Settings):
     train_frames: Count = 4
     val_scenes: Count = 16
     val_frames: Count = 16
+    obstructed: Fraction = 0.0  # The share of frames with blur, rain, glare, a wiper or a pole.
 
 
 class DataSettings(Settings):
@@ -42,6 +43,7 @@ class DataSettings(Settings):
     paste: CountOrZero = 0  # Up to this many objects from another frame go into each clip.
     flip: bool = True
     color_jitter: Fraction = 0.0
+    obstruct: Fraction = 0.0  # The share of clips with a past whose last frame gets an obstruction.
     frame_step: Count = 1  # Video frames between the frames of a clip.
     balance: Fraction = 0.0  # 0 draws all labelled frames alike, 1 all sequences alike.
     holdout: Annotated[float, Within(0, 0.9)] = 0.02  # The share of train kept for validation.
@@ -54,6 +56,8 @@ class OptimizerSettings(Settings):
     warmup_steps: CountOrZero = 0
     final_rate: NonNegative = 0.0
     backbone_factor: Positive = 1.0  # On the backbone's rate.
+    # Patterns of weight paths, each with a factor on their rate. The first that fits a path counts.
+    rate_factors: tuple[tuple[str, Positive], ...] = ()
     weight_decay: NonNegative = 0.0
     no_decay: tuple[str, ...] = (  # Patterns of the weight paths that it spares.
         "*norm/*",
@@ -63,6 +67,8 @@ class OptimizerSettings(Settings):
         "query_decoder/level_embedding",
     )
     max_gradient_norm: NonNegative = 0.0  # 0 is no clipping.
+    # Above 0, the model is an exponential moving average of the weights, with this decay a step.
+    ema_decay: Annotated[float, Within(0, 0.99999)] = 0.0
 
 
 class MeshSettings(Settings):
@@ -74,6 +80,7 @@ class StageSettings(Settings):
     steps: CountOrZero | None = None
     epochs: NonNegative = 0.0  # The length, where `steps` is None.
     learning_rate: Positive
+    warmup_steps: CountOrZero | None = None  # In place of the optimiser's.
     video: bool  # Whether it trains on clips, or on single frames.
     frozen: tuple[str, ...] = ()  # Patterns of paths whose parameters and statistics stay fixed.
 

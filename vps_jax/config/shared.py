@@ -25,6 +25,7 @@ def stage(
         "steps": placeholder(int) if steps is None else steps,
         "epochs": float(epochs),
         "learning_rate": learning_rate,
+        "warmup_steps": placeholder(int),
         "video": video,
         "frozen": frozen,
     }

@@ -32,6 +32,7 @@ class Frame:
     withheld: bool = False  # The benchmark scores this frame, and keeps its label to itself.
     flow: Callable[[], np.ndarray] | None = None  # [H, W, 2] (dy, dx) to the frame before.
     coverage: Callable[[], np.ndarray] | None = None  # [H, W] uint8: cameras that see each pixel.
+    hidden: Callable[[], np.ndarray] | None = None  # [H, W] bool: labelled, and out of sight.
 
     @property
     def scored(self) -> bool:
@@ -92,7 +93,7 @@ def rig_of(cameras: list[FrameSequence]) -> list[Calibration] | None:
 class Source:
     """Where a data set comes from: folders and zips, or the generator's settings."""
 
-    def __init__(self, paths: str = "", scenes: Mapping[str, int] | None = None) -> None:
+    def __init__(self, paths: str = "", scenes: Mapping[str, Any] | None = None) -> None:
         self.paths = [os.path.abspath(os.path.expanduser(path)) for path in split_paths(paths)]
         self.scenes = dict(sorted((scenes or SceneSettings().to_dict()).items()))
 

@@ -72,6 +72,9 @@ def describe_method(scores: Mapping[str, Any]) -> str:
     text = f"Percent, over {scores['frames']} labelled frames. Protocol: {scores['protocol']}."
     if "frame_step" in scores:
         text += f" The model saw frames {scores['frame_step']} apart."
+    if views := scores.get("views"):
+        scales = ", ".join(f"{scale:g}" for scale in sorted({1, *views["scales"]}))
+        text += f" Averaged over scales {scales}{', each also mirrored' * views['flip']}."
     if "stitching" in scores:
         text += f" Stitching of cameras: {scores['stitching']}."
     if "flow_error" in scores:

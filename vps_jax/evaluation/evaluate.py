@@ -64,8 +64,11 @@ def check_fair(predictor: Predictor, dataset: Dataset, split: Split, split_name:
         )
 
 
-def _at_stride(sequences: list[FrameSequence], stride: int) -> tuple[list[FrameSequence], int]:
-    """Every `stride`-th frame, if the scored frames fall on those; otherwise every frame."""
+def at_model_spacing(
+    predictor: Predictor, dataset: Dataset, sequences: list[FrameSequence]
+) -> tuple[list[FrameSequence], int]:
+    """Frames as far apart as in training, and their stride. All, if that would miss scored ones."""
+    stride = max(1, predictor.saved.frame_step // dataset.spacing)
     thinned = []
     for sequence in sequences:
         phases = {index % stride for index, frame in enumerate(sequence.frames) if frame.scored}
@@ -153,8 +156,7 @@ def evaluate(
     which are empty if no frame has a label. `other_trackers` are scored beside the predictor's
     own. `on_prediction` gets each result that the benchmark asks for, in order, from one device.
     """
-    wanted_stride = max(1, predictor.saved.frame_step // dataset.spacing)
-    sequences, stride = _at_stride(split.sequences, wanted_stride)
+    sequences, stride = at_model_spacing(predictor, dataset, split.sequences)
     scenes = by_scene(sequences)
     named = _variants(predictor, scenes[0] if scenes else [], stitching, other_trackers)
     variants = list(named.values())
@@ -209,6 +211,9 @@ def evaluate(
             name: {key: value for key, value in row.items() if key != "per_class"}
             for name, row in results.items()
         }
+    views = getattr(predictor.saved.settings, "views", None)
+    if views and (views.flip or views.scales):
+        scores["views"] = views.to_dict()
     if variants[0].stitching:
         scores["stitching"] = variants[0].stitching
     if tally.flow_errors[2]:

@@ -25,7 +25,7 @@ class Program(NamedTuple):
     """All that is fixed when the step is compiled."""
 
     model: Model
-    fill_void: bool  # Whether leftover pixels take the best stuff class.
+    fill_void: bool  # Whether leftover pixels take the best guess, and not void.
     trackers: tuple[str, ...]  # Each gives its own ids to the same detections.
 
 

@@ -15,7 +15,7 @@ class ScoringProtocol(NamedTuple):
 
     name: str
     windows: tuple[int, ...] = (1, 2, 3, 4)  # VPQ's, in labelled frames. Empty for stills.
-    # Whether models trained on it fill void with stuff, as predicted void costs STQ a whole class.
+    # Whether models trained on it fill void, as predicted void costs STQ a whole class.
     fill_void: bool = False
 
 

@@ -29,6 +29,11 @@ class Model(nn.Module):
         """The fields of Detection that it fills for trackers."""
         return ()
 
+    @property
+    def terms_with_past(self) -> tuple[str, ...]:
+        """The loss terms that should rise if a clip's earlier frames are another scene's."""
+        return ()
+
     @nn.nowrap
     def clip_spec(self, video: bool) -> ClipSpec:
         """The clips that `loss` takes in a video stage, or in an image stage."""
@@ -63,6 +68,6 @@ class Model(nn.Module):
             started: False on a stream's first frame, when `memory` holds only zeros.
             image: RGB, padded to SIZE_MULTIPLE.
             extent: the height and width without padding. Padding comes out void.
-            fill_void: whether leftover pixels take the best stuff class.
+            fill_void: whether leftover pixels take the best guess, and not void.
         """
         raise NotImplementedError

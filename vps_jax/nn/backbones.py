@@ -9,7 +9,7 @@ import flax.linen as nn
 
 from vps_jax.errors import UserError, choose
 from vps_jax.nn.hrnet import HRNet
-from vps_jax.nn.resnet import ResNet
+from vps_jax.nn.resnet import ResNet, WideResNet41
 from vps_jax.nn.swin import Swin
 from vps_jax.registry import Registry
 
@@ -29,6 +29,7 @@ _BUILT_IN: dict[str, Callable[..., nn.Module]] = {
     "resnet50": _resnet50,
     "resnet50_deeplab2": functools.partial(_resnet50, max_pool=False),
     "resnet50_beta": functools.partial(_resnet50, deep_stem=True, max_pool=False),
+    "wide_resnet41": WideResNet41,
     "hrnet_thin": functools.partial(HRNet, 12, stem_width=12, exchanges=(1, 1, 1), blocks=1),
     "hrnet_w48": functools.partial(HRNet, 48),
     **{name: functools.partial(Swin, **sizes) for name, sizes in SWIN_SIZES.items()},

@@ -21,6 +21,7 @@ FIXED_STATS = "batch_stats"
 LIVE_STATS = "live_stats"
 
 _he_normal = nn.initializers.he_normal()
+_xavier = nn.initializers.xavier_uniform()
 
 
 def normalize_images(images: UInt8[Array, "*B 3"], dtype: jnp.dtype) -> Float[Array, "*B 3"]:
@@ -37,10 +38,12 @@ class BatchNorm(nn.Module):
     """Trains exactly when its statistics are passed in LIVE_STATS rather than FIXED_STATS.
 
     So the trainer freezes any part of a model by path, and no layer takes a `train` flag.
-    Epsilon is the outermost module's `batch_norm_epsilon`, or else PyTorch's.
+    The outermost module's `batch_norm_epsilon` and `batch_norm_decay` replace PyTorch's defaults.
     """
 
-    decay: float = 0.9
+    @property
+    def decay(self) -> float:
+        return getattr(outermost(self), "batch_norm_decay", 0.9)
 
     @property
     def epsilon(self) -> float:
@@ -86,11 +89,13 @@ class ConvBN(Unit):
     stride: int = 1
     dilation: int = 1
     relu: bool = True
+    deviation: float = 0  # Of the kernel at the start. 0 is He's initialisation.
 
     @nn.compact
     def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B h w D"]:
         shape = (self.size, self.size, x.shape[-1], self.features)
-        kernel = self.param("kernel", _he_normal, shape).astype(x.dtype)
+        init = nn.initializers.normal(self.deviation) if self.deviation else _he_normal
+        kernel = self.param("kernel", init, shape).astype(x.dtype)
         x = BatchNorm(name="bn")(conv(x, kernel, self.stride, self.dilation))
         return nn.relu(x) if self.relu else x
 
@@ -101,18 +106,20 @@ class SeparableConv(Unit):
     features: int
     size: int = 5
     dilation: int = 1
+    deviation: float = 0  # As in ConvBN.
 
     @nn.compact
     def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W D"]:
-        init = nn.initializers.normal((2 / self.size**2) ** 0.5)
+        init = nn.initializers.normal(self.deviation or (2 / self.size**2) ** 0.5)
         kernel = self.param("depthwise", init, (self.size, self.size, x.shape[-1]))
         x = depthwise_conv(x, kernel.astype(x.dtype), dilation=self.dilation)
-        return ConvBN(self.features, name="pointwise")(nn.relu(BatchNorm(name="bn")(x)))
+        pointwise = ConvBN(self.features, deviation=self.deviation, name="pointwise")
+        return pointwise(nn.relu(BatchNorm(name="bn")(x)))
 
 
 class Linear(nn.Module):
     features: int
-    kernel_init: nn.initializers.Initializer = nn.initializers.xavier_uniform()
+    kernel_init: nn.initializers.Initializer = _xavier
     bias_init: nn.initializers.Initializer = nn.initializers.zeros
 
     @nn.compact
@@ -149,6 +156,7 @@ class Attention(nn.Module):
     """Multi-head attention from N queries to M keys and values."""
 
     heads: int
+    matching_init: nn.initializers.Initializer = _xavier  # Of the query's and the key's kernels.
 
     @nn.compact
     def __call__(
@@ -162,9 +170,8 @@ class Attention(nn.Module):
         width = query.shape[-1]
         if width % self.heads:
             raise UserError(f"a width of {width} can't be split over {self.heads} heads.")
-        q, k, v = (
-            Linear(width, name=name)(x)
-            for name, x in (("query", query), ("key", key), ("value", value))
-        )
+        q = Linear(width, self.matching_init, name="query")(query)
+        k = Linear(width, self.matching_init, name="key")(key)
+        v = Linear(width, name="value")(value)
         bias = None if mask is None else jnp.where(mask[:, None], 0, -1e30)
         return Linear(width, name="output")(attend(q, k, v, self.heads, bias))

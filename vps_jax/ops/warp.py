@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Integer
 
-from vps_jax.ops.bilinear import interpolate, locate
+from vps_jax.ops.bilinear import interpolate, locate, sample_pixels
 
 
 def _sources(
@@ -38,3 +38,14 @@ def warp_image(
         return jnp.take(planes, index, axis=1, mode="clip") * weight
 
     return interpolate(read, locate(y, x, (height, width)), width), inside
+
+
+def warp_features(
+    features: Float[Array, "H W C"], flow: Float[Array, "2 H W"]
+) -> Float[Array, "H W C"]:
+    """Reads bilinearly, with the channels last. What comes from outside the map is zero."""
+    height, width, channels = features.shape
+    y, x, inside = _sources(flow)
+    cells = locate(y, x, (height, width))
+    warped = sample_pixels(features.reshape(-1, channels), cells, width, inside.astype(y.dtype))
+    return warped.astype(features.dtype)

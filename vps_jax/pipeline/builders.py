@@ -47,7 +47,7 @@ class SequenceBuilder(tfds.core.DatasetBuilder, skip_registration=True):  # type
         config: None = None,
         version: str | None = None,
         file_format: str | tfds.core.FileFormat | None = None,
-        scenes: Mapping[str, int] | None = None,
+        scenes: Mapping[str, Any] | None = None,
     ) -> None:
         """`scenes` is for generated data, and changes fields of `config.data.synthetic`."""
         self._dataset: Dataset = DATASETS[self.dataset_name]
@@ -239,7 +239,7 @@ def _fixed_labels(dataset: Dataset) -> LabelSpace | None:
 
 
 def _restore(
-    name: str, data_dir: str, scenes: Mapping[str, int], origin: prepared.Origin | None
+    name: str, data_dir: str, scenes: Mapping[str, Any], origin: prepared.Origin | None
 ) -> SequenceBuilder:
     builder = tfds.builder_cls(name)(data_dir=data_dir, scenes=scenes)
     builder._origin = origin

@@ -8,6 +8,7 @@ import numpy as np
 
 from vps_jax.config.run_settings import DataSettings
 from vps_jax.datasets.base import Frame, FrameSequence, by_scene
+from vps_jax.datasets.synthetic.obstructions import obstruct
 from vps_jax.pipeline.augment import Augmentation
 from vps_jax.pipeline.paste import Cutout, cut_out, paste
 from vps_jax.structures import VOID, Clip, ClipSpec, Panoptic
@@ -66,6 +67,8 @@ def _labelled_frames(
     frames: list[Frame], last: int, spec: ClipSpec, rng: np.random.Generator
 ) -> list[Frame]:
     """Labelled frames at random gaps, up to `last`. With none before it, a frame repeats."""
+    if spec.repeat_share and rng.random() < spec.repeat_share:
+        return [frames[last]] * spec.frames
     chosen = [last]
     while len(chosen) < spec.frames:
         before = (index for index in reversed(range(chosen[0])) if frames[index].label)
@@ -91,6 +94,8 @@ def make_clip(
     valid = augmentation.place(np.ones(augmentation.size, bool))
     if cutouts:
         images, labels = paste(cutouts, images, labels, valid, rng)
+    if data.obstruct and len(sources) > 1 and rng.random() < data.obstruct:
+        images[-1] = np.where(valid[..., None], obstruct(images[-1], rng)[0], images[-1])
     return Clip(images, *_share_slots(labels), valid=valid, has_past=np.array(len(sources) > 1))
 
 

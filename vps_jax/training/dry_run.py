@@ -26,7 +26,9 @@ def abstract_step(
     """A stage's jitted step, and the shapes and shardings of its arguments."""
     optimizer = make_optimizer(config.optimizer, stage.learning_rate, stage.steps or 1)
     params, statistics, frozen = split_weights(weight_shapes(model), stage.frozen)
-    weights = (TrainState(params, statistics, jax.eval_shape(optimizer.init, params)), frozen)
+    average = params | statistics if config.optimizer.ema_decay else None
+    moments = jax.eval_shape(optimizer.init, params)
+    weights = (TrainState(params, statistics, moments, average), frozen)
     spec, batch, size = model.clip_spec(stage.video), config.batch_size, config.data.crop
     shape = jax.ShapeDtypeStruct
     clip = Clip[Any](

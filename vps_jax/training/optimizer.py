@@ -1,9 +1,18 @@
 """AdamW with warm-up, polynomial or cosine decay, and optional clipping."""
 
+import dataclasses
+
 import optax
 
-from vps_jax.config.run_settings import OptimizerSettings
+from vps_jax.config.run_settings import OptimizerSettings, RunSettings, StageSettings
 from vps_jax.models.variables import Weights, matches
+
+
+def stage_optimizer(config: RunSettings, stage: StageSettings) -> OptimizerSettings:
+    """The run's settings, with the stage's own warm-up if it has one."""
+    if stage.warmup_steps is None:
+        return config.optimizer
+    return dataclasses.replace(config.optimizer, warmup_steps=stage.warmup_steps)  # type: ignore[type-var]
 
 
 def schedule(settings: OptimizerSettings, peak: float, steps: int) -> optax.Schedule:
@@ -23,8 +32,12 @@ def make_optimizer(
     def decays(params: Weights) -> dict[str, bool]:
         return {path: not matches(path, settings.no_decay) for path in params}
 
-    def in_backbone(params: Weights) -> dict[str, bool]:
-        return {path: path.startswith("backbone/") for path in params}
+    def factor(path: str) -> float:
+        own = next((x for pattern, x in settings.rate_factors if matches(path, [pattern])), 1.0)
+        return own * settings.backbone_factor if path.startswith("backbone/") else own
+
+    def scaled(updates: Weights, params: object) -> Weights:
+        return {path: factor(path) * update for path, update in updates.items()}
 
     clipping = settings.max_gradient_norm
     return optax.chain(
@@ -32,5 +45,5 @@ def make_optimizer(
         optax.adamw(
             schedule(settings, peak, steps), weight_decay=settings.weight_decay, mask=decays
         ),
-        optax.masked(optax.scale(settings.backbone_factor), in_backbone),
+        optax.stateless(scaled),
     )

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from vps_jax.display import tables
 from vps_jax.display.pages import figure_html, page, table_html, text_html
 from vps_jax.io.images import encode_image
+from vps_jax.training import probe
 
 _NOT_CURVES = ("step", "stage", "frames_per_second", "input_wait", "skipped")
 
@@ -48,6 +49,13 @@ def render_report(
             text_html("p", tables.describe_method(scores)),
         ]
         parts += [per_window, "<h2>Classes</h2>", per_class]
+    if probed := [entry for entry in history if probe.CHANGE in entry]:
+        loss, change = probed[-1][probe.LOSS], probed[-1][probe.CHANGE]
+        finding = (
+            f"On held-out clips the loss is {loss:.4g}. With another scene's frames as their past, "
+            f"it changes by {change:+.3g}. A model that ignores the past shows no change."
+        )
+        parts += ["<h2>Use of the past</h2>", text_html("p", finding)]
     if examples:
         parts.append("<h2>Frame, truth and prediction</h2>")
         parts += [

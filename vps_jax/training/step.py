@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +26,22 @@ class TrainState(NamedTuple):
     params: Weights
     statistics: Weights
     optimizer: optax.OptState
+    average: Weights | None = None  # The EMA of the parameters and statistics, if one is kept.
+
+    def weights(self) -> Weights:
+        """Its part of the model."""
+        return self.average or self.params | self.statistics
+
+    def _beside_weights(self) -> tuple[Any, ...]:
+        return (self.optimizer, self.params, self.statistics) if self.average else (self.optimizer,)
+
+    def hidden(self) -> list[Array]:
+        """What a checkpoint must hold beside `weights`."""
+        return jax.tree.leaves(self._beside_weights())
+
+    def with_hidden(self, arrays: list[Array]) -> Self:
+        parts = jax.tree.unflatten(jax.tree.structure(self._beside_weights()), arrays)
+        return self._replace(**dict(zip(("optimizer", "params", "statistics"), parts)))
 
 
 def split_weights(weights: Weights, frozen: Iterable[str]) -> tuple[Weights, Weights, Weights]:
@@ -54,6 +70,16 @@ def _accumulated(
     keys = jax.random.split(key, parts)
     (grads, statistics), terms = jax.lax.scan(add, start, (clips, keys))
     return grads, (jax.tree.map(jnp.mean, terms), statistics)
+
+
+def _averaged(state: TrainState, decay: float) -> TrainState:
+    """Moves the average on. Early in a stage it forgets faster, so the start doesn't linger."""
+    if state.average is None:
+        return state
+    (_, steps), *_ = optax.tree.get_all_with_path(state.optimizer, "count")
+    share = 1 - jnp.minimum(decay, steps / (steps + 9))
+    average: Any = optax.incremental_update(state.params | state.statistics, state.average, share)
+    return state._replace(average=average)
 
 
 def make_step(
@@ -88,7 +114,9 @@ def make_step(
         updates, moments = optimizer.update(grads, state.optimizer, state.params)
         params: Weights = optax.apply_updates(state.params, updates)  # type: ignore[assignment]
         finite = jnp.isfinite(terms["loss"] + optax.tree.norm(grads))
-        stepped = TrainState(params, statistics, moments)
+        stepped = _averaged(
+            TrainState(params, statistics, moments, state.average), config.optimizer.ema_decay
+        )
         state = jax.tree.map(lambda new, old: jnp.where(finite, new, old), stepped, state)
         results = (state, terms | {"skipped": ~finite})
         shardings = (layout.of_weights(state), layout.replicated)

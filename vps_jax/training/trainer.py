@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from vps_jax.errors import Preempted
@@ -21,8 +22,9 @@ from vps_jax.structures import Clip
 from vps_jax.tracking import TRACKERS
 from vps_jax.training import checkpoints, run_folder
 from vps_jax.training.logs import Log, Meter
-from vps_jax.training.optimizer import make_optimizer, schedule
+from vps_jax.training.optimizer import make_optimizer, schedule, stage_optimizer
 from vps_jax.training.plan import Stage, check_continues, check_model, check_position, make_plan
+from vps_jax.training.probe import probe_past
 from vps_jax.training.results import remove_results, write_results
 from vps_jax.training.resume import Job
 from vps_jax.training.save_timer import SaveTimer
@@ -63,7 +65,7 @@ class Trainer:
 
         # Weights come first: a run that fails to get them hasn't claimed its folder.
         self.step, self.inherited = 0, list[str]()
-        self._moments: list[jax.Array] = []  # Of a restored optimiser, until its stage starts.
+        self._hidden: list[jax.Array] = []  # Of a restored TrainState, until its stage starts.
         if not saved_steps:
             run_folder.check_untrained(workdir)
             parent = open_model(config.init_from, things=()) if config.init_from else None
@@ -81,8 +83,8 @@ class Trainer:
         if restored := checkpoints.restore(workdir, self.layout.of_weights):
             check_position(self.plan, restored.position, workdir)
             self.step, self.inherited = restored.position["step"], restored.position["inherited"]
-            self.weights, moments = restored.arrays["weights"], restored.arrays["optimizer"]
-            self._moments = [moments[str(number)] for number in range(len(moments))]
+            self.weights, hidden = restored.arrays["weights"], restored.arrays["optimizer"]
+            self._hidden = [hidden[str(number)] for number in range(len(hidden))]
             self._say(
                 f"Resuming {workdir} at step {self.step} of {self.plan.stages[-1].steps.stop}."
             )
@@ -116,16 +118,23 @@ class Trainer:
 
     def run_stage(self, stage: Stage, is_preempted: Callable[[int], bool], profile: bool) -> None:
         config, done = self.config, self.step - stage.steps.start
-        rate = (config.optimizer, stage.settings.learning_rate, len(stage.steps))
+        rate = (
+            stage_optimizer(config, stage.settings),
+            stage.settings.learning_rate,
+            len(stage.steps),
+        )
         optimizer = make_optimizer(*rate)
         params, statistics, frozen = split_weights(self.weights, stage.settings.frozen)
         like = jax.eval_shape(optimizer.init, params)
+        average = params | statistics if config.optimizer.ema_decay else None
+        state = TrainState(params, statistics, like, average)
         if done:
-            moments = jax.tree.unflatten(jax.tree.structure(like), self._moments)
+            state = state.with_hidden(self._hidden)
         else:
             moments = jax.jit(optimizer.init, out_shardings=self.layout.of_weights(like))(params)
-        self._moments = []
-        state = TrainState(params, statistics, moments)
+            # The step donates its state, so the average needs arrays of its own.
+            state = state._replace(optimizer=moments, average=jax.tree.map(jnp.copy, average))
+        self._hidden = []
         train_step = make_step(self.model, optimizer, self.layout, config)
 
         meter = Meter(config.batch_size * self.model.clip_spec(stage.settings.video).frames)
@@ -145,7 +154,7 @@ class Trainer:
                 meter.add(terms)
                 self.step += 1
                 bar.update()
-                self.weights = state.params | state.statistics | frozen
+                self.weights = state.weights() | frozen
 
                 stopping = is_preempted(self.step)
                 saving = stopping or self._is_due(stage, config.checkpoint_every)
@@ -185,8 +194,8 @@ class Trainer:
             "next_batch": self.step - stage.steps.start,
             "inherited": self.inherited,
         }
-        moments = {str(number): x for number, x in enumerate(jax.tree.leaves(state.optimizer))}
-        self.checkpoints.save(position, {"weights": self.weights, "optimizer": moments})
+        hidden = {str(number): x for number, x in enumerate(state.hidden())}
+        self.checkpoints.save(position, {"weights": self.weights, "optimizer": hidden})
         if not self._has_checkpoint:  # A model without one would look like a run that lost them.
             self.checkpoints.wait()
             self._has_checkpoint = True
@@ -230,7 +239,8 @@ class Trainer:
         evaluation = evaluate(predictor, stage.dataset, stage.held_out)
         scores = evaluation.scores
         values = {f"validation/{k}": scores[k] for k in _VALIDATED if scores.get(k) is not None}
-        self.log.scalars(stage.name, self.step, values)
+        probe = probe_past(self.model, self.weights, stage, self.config, self.layout)
+        self.log.scalars(stage.name, self.step, values | probe)
         self.log.pictures(self.step, evaluation.examples)
         if self.claim and values:
             self.claim.check()

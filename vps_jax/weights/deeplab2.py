@@ -49,6 +49,7 @@ _ZOO_DATA = {
     r"cityscapes": "cityscapes",
     r"kitti": "kitti_step",
 }
+_SUPPORTED = "Panoptic-DeepLab or ViP-DeepLab on ResNet-50, ResNet-50-Beta or Wide ResNet-41"
 # What a zoo name can say that rules its checkpoint out.
 _UNSUPPORTED = {
     r"imagenet1k": "an ImageNet classifier",
@@ -57,7 +58,6 @@ _UNSUPPORTED = {
     r"axial_deeplab": "Axial-DeepLab",
     r"motion_deeplab|netsurgery_first": "Motion-DeepLab",
     r"^mobilenet": "built on MobileNet",
-    r"^wide_resnet": "built on Wide-ResNet",
     r"^swidernet": "built on SWideRNet",
     r"_deeplab_coco": "trained on COCO",
     r"_deeplab_semkitti": "trained on SemKITTI-DVPS",
@@ -177,15 +177,24 @@ def _renamed(tensors: Mapping[str, np.ndarray]) -> Weights:
     return weights
 
 
+def _backbone(weights: Weights) -> str:
+    if "backbone/layer0_0/conv1/kernel" in weights:
+        return "wide_resnet41"
+    return "resnet50_beta" if "backbone/conv3/kernel" in weights else "resnet50_deeplab2"
+
+
 def _settings(weights: Weights, recipe: Recipe, output_stride: int) -> ModelSettings:
     common: dict[str, Any] = DEEPLAB2
+    is_vip = any(path.startswith("next/") for path in weights)
+    # At stride 16, DeepLab2 doubles the ASPP's rates for Panoptic-DeepLab, but not for ViP-DeepLab.
+    decoder = {"pool_window": recipe.crop, "scale_rates": not is_vip}
     values = common | {
-        "backbone": "resnet50_beta" if "backbone/conv3/kernel" in weights else "resnet50_deeplab2",
+        "backbone": _backbone(weights),
         "output_stride": output_stride,
-        "decoder": common["decoder"] | {"pool_window": recipe.crop},
+        "decoder": common["decoder"] | decoder,
         "postprocess": common["postprocess"] | {"stuff_area": recipe.stuff_area},
     }
-    if any(path.startswith("next/") for path in weights):
+    if is_vip:
         return ViPDeepLabSettings.from_dict(values)
     image_model_only = {"video": {"attention": "none"}, "flow": {"enabled": False}}
     return VPSTransformerSettings.from_dict(values | image_model_only)
@@ -201,7 +210,7 @@ def convert(
         weights = {path: value for path, value in weights.items() if path not in depth}
     settings = _settings(weights, recipe, output_stride)
     expected = weight_shapes(build_model(settings, recipe.labels))
-    advice = f"Is it Panoptic-DeepLab or ViP-DeepLab, on ResNet-50 or -50-Beta, for {dataset}?"
+    advice = f"Is it {_SUPPORTED}, for {dataset}?"
     return SavedModel(
         weights=fitted(source, weights, expected, advice),
         labels=recipe.labels,
@@ -228,9 +237,8 @@ def _read_zoo_name(name: str) -> tuple[str | None, int | None]:
     for pattern, what in _UNSUPPORTED.items():
         if re.search(pattern, name):
             raise UserError(
-                f"by its name this is {what}. Only Panoptic-DeepLab and ViP-DeepLab on ResNet-50 "
-                f"or -50-Beta can be imported, for {', '.join(RECIPES)}. If the name misleads, "
-                "give --dataset and --output_stride."
+                f"by its name this is {what}. Only {_SUPPORTED} can be imported, for "
+                f"{', '.join(RECIPES)}. If the name misleads, give --dataset and --output_stride."
             )
     if not (fields := _ZOO_NAME.search(name)):
         return None, None

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import pathlib
 import tempfile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors
@@ -31,7 +31,7 @@ class SavedModel(NamedTuple):
     fill_void: bool
     tracker: str
     dataset: str  # What `evaluate` scores it on by default,
-    scenes: dict[str, int]  # and the generator's settings for that.
+    scenes: dict[str, Any]  # and the generator's settings for that.
     data_checksum: str | None  # Of that data set's train split.
     trained_on: list[str]  # Every data set whose train split it has seen.
     stretch: bool = False  # Whether frames become squares of `size`.

@@ -15,8 +15,8 @@ def test_matching_costs_what_scipys_does(seed):
     costs, present = rng.normal(size=(12, 8)).astype("f4"), rng.random(8) < 0.7
     queries = np.asarray(jax.jit(loss.assign)(costs, present))
     best = costs[:, present][optimize.linear_sum_assignment(costs[:, present])].sum()
-    assert len(set(queries)) == 8
-    assert costs[queries, range(8)][present].sum() == pytest.approx(best, abs=1e-4)
+    assert len(set(queries[present])) == present.sum()
+    assert costs[queries[present], present].sum() == pytest.approx(best, abs=1e-4)
 
 
 def test_the_matcher_ends_on_nan():
@@ -51,6 +51,28 @@ def test_a_perfect_prediction_costs_little_and_an_all_void_clip_is_finite():
     assert right["dice"] < 0.1 * wrong["dice"]
     void = terms(0 * slots, vectors)
     assert void["mask"] == void["dice"] == 0 and np.isfinite(void["class"])
+
+
+@pytest.mark.parametrize(("spare", "weights"), [(False, 1.2), (True, 1.1)])
+def test_a_query_on_a_crowd_can_be_spared(spare, weights):
+    """The queries find the road, the crowd of cars and nothing."""
+    table = row("R c0")
+    slots = np.repeat(table.slots[0], 16)[None, None].repeat(32, 1)
+    features = jnp.asarray(2 * np.eye(4, dtype="f4")[slots] - 1)
+    vectors, class_logits = (
+        20 * jnp.eye(4)[jnp.array([1, 2, 3])],
+        20 * jnp.eye(6)[jnp.array([0, 3, 5])],
+    )
+
+    @jax.jit
+    def terms(slots):
+        tubes = loss.find_tubes(slots, *map(jnp.asarray, table[1:3]), LABELS.thing_table, 2, spare)
+        outputs = (class_logits[None], vectors[None], features)
+        return loss.clip_loss(*outputs, tubes, jax.random.key(0), tubes.present.sum(), 200)
+
+    sums = terms(slots)
+    assert sums["class_weights"][0] == pytest.approx(weights)
+    assert sums["class"][0] == pytest.approx(0 if spare else 2, abs=1e-3)
 
 
 def test_mask_losses_match_whole_masks_that_are_sampled_and_sorted():

@@ -8,6 +8,7 @@ import numpy as np
 
 from vps_jax.cameras.calibration import coverage
 from vps_jax.datasets.base import SPLITS, Dataset, Frame, FrameSequence, Source
+from vps_jax.datasets.synthetic.obstructions import obstruct
 from vps_jax.datasets.synthetic.render import Rendering, render
 from vps_jax.datasets.synthetic.rig import Mount, make_rig
 from vps_jax.datasets.synthetic.street import LABELS, Street
@@ -28,20 +29,39 @@ def _rendering(split: str, number: int, time: int, mount: Mount) -> Rendering:
     return render(street.shapes, camera, time, mount.size, street.light)
 
 
+def _seen(
+    split: str, number: int, time: int, mount: Mount, obstructed: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """A frame's image, and the pixels that are hidden in it."""
+    image = _rendering(split, number, time, mount).image
+    rng = np.random.default_rng((SPLITS.index(split), number, time, round(mount.yaw) % 360, 1))
+    if rng.random() < obstructed:
+        return obstruct(image, rng)
+    return image, np.zeros(image.shape[:2], bool)
+
+
 def _sequence(
-    split: str, number: int, length: int, rig: tuple[Mount, ...], index: int
+    split: str, number: int, length: int, rig: tuple[Mount, ...], index: int, obstructed: float
 ) -> FrameSequence:
     scene, mount, frames = f"{number:04}", rig[index], []
     name = scene if len(rig) == 1 else f"{scene}-camera{index}"
     covered = functools.partial(_coverage, rig, index) if len(rig) > 1 else None
     for time in range(length):
         drawn = functools.partial(_rendering, split, number, time, mount)
+        seen = functools.partial(_seen, split, number, time, mount, obstructed)
         image = File(
-            f"{split}/{name}/{time}", functools.partial(_png, drawn), 4 * mount.size[0] ** 2
+            f"{split}/{name}/{time}", functools.partial(_png, seen), 4 * mount.size[0] ** 2
         )
         label, flow = (functools.partial(_part, drawn, part) for part in ("panoptic", "flow"))
         frames.append(
-            Frame(f"{time:06}", image, label, flow=flow if time else None, coverage=covered)
+            Frame(
+                f"{time:06}",
+                image,
+                label,
+                flow=flow if time else None,
+                coverage=covered,
+                hidden=functools.partial(_hidden, seen),
+            )
         )
     return (
         FrameSequence(name, frames, scene, mount.calibration())
@@ -50,8 +70,12 @@ def _sequence(
     )
 
 
-def _png(drawn: Callable[[], Rendering]) -> bytes:
-    return encode_image(drawn().image)
+def _png(seen: Callable[[], tuple[np.ndarray, np.ndarray]]) -> bytes:
+    return encode_image(seen()[0])
+
+
+def _hidden(seen: Callable[[], tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    return seen()[1]
 
 
 def _part(drawn: Callable[[], Rendering], name: str) -> Any:
@@ -67,7 +91,7 @@ def _read(source: Source, split: str) -> list[FrameSequence]:
     scenes = source.scenes
     rig = make_rig(scenes.get("cameras", 1), scenes["height"])
     return [
-        _sequence(split, number, scenes[f"{split}_frames"], rig, index)
+        _sequence(split, number, scenes[f"{split}_frames"], rig, index, scenes.get("obstructed", 0))
         for number in range(scenes.get(f"{split}_scenes", 0))
         for index in range(len(rig))
     ]

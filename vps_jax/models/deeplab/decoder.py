@@ -1,5 +1,6 @@
 """Panoptic-DeepLab's context module, decoder and heads."""
 
+import functools
 from collections.abc import Sequence
 
 import flax.linen as nn
@@ -35,18 +36,26 @@ class ASPP(nn.Module):
     dense: bool  # Plain 3×3 branches, or separable ones.
     pool_norm: bool  # BatchNorm in the pooled branch, or a bias.
     pool_window: Size  # In cells.
+    deviation: float  # Of the kernels at the start.
 
     @nn.compact
     def __call__(self, x: Float[Array, "B h w C"]) -> Float[Array, "B h w D"]:
-        atrous = ConvBN if self.dense else SeparableConv
-        branches = [ConvBN(self.width, name="pointwise")(x)] + [
-            atrous(self.width, 3, dilation=rate * self.dilation, name=f"rate{rate}")(x)
+        conv = functools.partial(ConvBN, self.width, deviation=self.deviation)
+        separable = functools.partial(SeparableConv, self.width, deviation=self.deviation)
+        atrous = conv if self.dense else separable
+        branches = [conv(name="pointwise")(x)] + [
+            atrous(3, dilation=rate * self.dilation, name=f"rate{rate}")(x)
             for rate in dict.fromkeys(self.rates)
         ]
-        pool = (ConvBN if self.pool_norm else Linear)(self.width, name="pool")
+        if self.pool_norm:
+            pool: nn.Module = conv(name="pool")
+        elif self.deviation:
+            pool = Linear(self.width, nn.initializers.normal(self.deviation), name="pool")
+        else:
+            pool = Linear(self.width, name="pool")
         pooled = nn.relu(pool(_window_means(x, self.pool_window)))
         branches.append(resize(pooled, x.shape[1:3], align_corners=True))
-        x = ConvBN(self.width, name="project")(jnp.concatenate(branches, -1))
+        x = conv(name="project")(jnp.concatenate(branches, -1))
         return nn.Dropout(self.dropout, deterministic=not self.has_rng("dropout"))(x)
 
 
@@ -67,6 +76,12 @@ class Decoder(nn.Module):
     output_stride: int  # Of the backbone's last level.
     align_corners: bool
     rates: tuple[int, ...]  # Of the ASPP.
+    scale_rates: bool
+    init_deviation: float
+
+    @nn.nowrap
+    def _separable(self, width: int, name: str) -> SeparableConv:
+        return SeparableConv(width, self.kernel_size, deviation=self.init_deviation, name=name)
 
     def _fuse(self, features: Sequence[Float[Array, "B _ _ _"]]) -> Float[Array, "B h w D"]:
         stride = self.output_stride
@@ -74,18 +89,20 @@ class Decoder(nn.Module):
         options = (
             self.dropout,
             self.rates,
-            32 // stride,
+            32 // stride if self.scale_rates else 1,
             self.dense_aspp,
             self.pool_norm,
             (rows, columns),
+            self.init_deviation,
         )
         x = ASPP(self.aspp_width, *options, name="aspp")(features[-1])
         for level, skip in enumerate(features[-2::-1]):
             if _SKIP_STRIDES[level] <= min(self.coarsest_skip, stride // 2):
-                skip = ConvBN(self.skip_widths[level], name=f"skip{level}")(skip)
+                width = self.skip_widths[level]
+                skip = ConvBN(width, deviation=self.init_deviation, name=f"skip{level}")(skip)
                 x = resize(x, skip.shape[1:3], align_corners=self.align_corners)
                 x = jnp.concatenate([x, skip], -1)
-                x = SeparableConv(self.width, self.kernel_size, name=f"fuse{level}")(x)
+                x = self._separable(self.width, f"fuse{level}")(x)
         return x
 
     @nn.compact
@@ -101,7 +118,7 @@ class Decoder(nn.Module):
         fused = self._fuse(features) if fused is None else fused
         outputs = []
         for name, channels in self.heads:
-            hidden = SeparableConv(self.head_width, self.kernel_size, name=f"{name}_head")(fused)
+            hidden = self._separable(self.head_width, f"{name}_head")(fused)
             output = Linear(channels, nn.initializers.normal(0.001), name=name)
             outputs.append(output(hidden.astype(jnp.float32)))
         return outputs, fused

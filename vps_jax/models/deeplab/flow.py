@@ -1,20 +1,56 @@
-"""The optical flow decoder and its unsupervised loss. Flow is (dy, dx), from t to t − 1."""
+"""The optical flow decoder. Flow is (dy, dx) in input pixels, from t to t − 1."""
 
 from collections.abc import Sequence
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Float32, UInt8
+import numpy as np
+from jaxtyping import Array, Float, Float32
 
 from vps_jax.models.deeplab.decoder import Decoder
 from vps_jax.nn.layers import ConvBN
 from vps_jax.ops.correlation import correlation
-from vps_jax.ops.resize import resize_planes, shrink
-from vps_jax.ops.warp import warp_image
+from vps_jax.ops.resize import resize, shrink
+from vps_jax.ops.warp import warp_features
 from vps_jax.structures import OUTPUT_STRIDE
 
-_SHARPNESS = 10.0  # Turns cosine similarities into the logits of a match.
+type Levels = Sequence[Float[Array, "B _ _ _"]]  # At STRIDES.
+
+STRIDES = (4, 8, 16, 32)
+# These turn cosine similarities into the logits of a match: one cell's, and a neighbourhood's.
+_SHARPNESS = 10.0
+_POOLED_SHARPNESS = 30.0
+
+
+def _neighbourhood_mean(x: Float[Array, "B h w C"]) -> Float[Array, "B h w C"]:
+    """Over 3×3 cells, with zeros outside."""
+    x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    x = x[:, :-2] + x[:, 1:-1] + x[:, 2:]
+    return (x[:, :, :-2] + x[:, :, 1:-1] + x[:, :, 2:]) / 9
+
+
+def match_coarse_to_fine(
+    current: Levels, previous: Levels, radii: Sequence[int]
+) -> tuple[list[Array | None], Float32[Array, "B h w 2"]]:
+    """Each level's match probabilities, and the flow at stride 4 that they lead to.
+
+    A level searches around where the coarser ones point, and adds its expected displacement.
+    """
+    matches: list[Array | None] = []
+    flow = jnp.zeros((*current[-1].shape[:3], 2))
+    for now, before, radius, stride in reversed(list(zip(current, previous, radii, STRIDES))):
+        flow, match = resize(flow, now.shape[1:3]), None
+        if radius:
+            if any(x is not None for x in matches):
+                cells = jnp.moveaxis(jax.lax.stop_gradient(flow), -1, 1) / stride
+                before = jax.vmap(warp_features)(before, cells)
+            costs = _neighbourhood_mean(correlation(now, before, radius).astype(jnp.float32))
+            match = nn.softmax(costs * _POOLED_SHARPNESS)
+            steps = np.indices((2 * radius + 1,) * 2).reshape(2, -1).T - radius
+            flow += jnp.matmul(match, jnp.float32(stride * steps), precision="highest")
+        matches.insert(0, match)
+    return matches, flow
 
 
 class FlowDecoder(nn.Module):
@@ -22,92 +58,34 @@ class FlowDecoder(nn.Module):
 
     decoder: Decoder
     width: int
-    radii: tuple[int, ...]  # Of the correlation at strides 4, 8, 16 and 32; 0 is none.
+    radii: tuple[int, ...]  # Of the correlation at each of STRIDES; 0 is none.
+    coarse_to_fine: bool  # Whether the decoder only corrects `match_coarse_to_fine`.
 
     def setup(self) -> None:
         self.embeddings = [ConvBN(self.width, relu=False) for _ in self.radii]
 
-    def embed(self, features: Sequence[Float[Array, "B _ _ _"]]) -> list[Float[Array, "B _ _ D"]]:
+    def embed(self, features: Levels) -> list[Float[Array, "B _ _ D"]]:
         """Backbone features to the vectors of unit mean square that are matched and remembered."""
         vectors = [embed(level) for embed, level in zip(self.embeddings, features)]
         return [x * jax.lax.rsqrt(jnp.square(x).mean(-1, keepdims=True) + 1e-6) for x in vectors]
 
-    def __call__(
-        self,
-        current: Sequence[Float[Array, "B _ _ D"]],
-        previous: Sequence[Float[Array, "B _ _ D"]],
-    ) -> Float32[Array, "B h w 2"]:
-        """Flow at stride 4, in input pixels, from two frames' embeddings."""
-        levels: list[Array] = []
-        matches: list[Array] = []
-        for now, before, radius in zip(current, previous, self.radii):
-            # Coarse levels see the finer matches too, pooled: their wide view removes noise.
-            matches = [shrink(finer, finer.shape[1] // now.shape[1], (1, 2)) for finer in matches]
-            if radius:
-                costs = correlation(now, before, radius)
-                matches.append(nn.softmax(costs * _SHARPNESS) * (2 * radius + 1))
-            levels.append(jnp.concatenate([*matches, now], -1))
-        (flow,), _ = self.decoder(levels)
-        return flow * OUTPUT_STRIDE
-
-
-def _local_mean(x: Float[Array, "*B H W"]) -> Float[Array, "*B H-2 W-2"]:
-    """3×3 means of the last two axes, without the border."""
-    x = x[..., :-2, :] + x[..., 1:-1, :] + x[..., 2:, :]
-    return (x[..., :-2] + x[..., 1:-1] + x[..., 2:]) / 9
-
-
-def _dissimilarity(
-    a: Float[Array, "B 3 H W"], b: Float[Array, "B 3 H W"]
-) -> Float[Array, "B H-2 W-2"]:
-    """0.15 L1 + 0.85 (1 − SSIM)/2, of images with values from 0 to 1."""
-    mean_a, mean_b = _local_mean(a), _local_mean(b)
-    product, squares = mean_a * mean_b, mean_a**2 + mean_b**2
-    covariance = _local_mean(a * b) - product
-    variances = _local_mean(a * a + b * b) - squares
-    ssim = (2 * product + 0.01**2) * (2 * covariance + 0.03**2)
-    ssim /= (squares + 0.01**2) * (variances + 0.03**2)
-    error = 0.15 * jnp.abs(a - b)[..., 1:-1, 1:-1] + 0.85 * jnp.clip((1 - ssim) / 2, 0, 1)
-    return error.mean(1)
-
-
-def _planes(images: UInt8[Array, "B H W 3"]) -> Float[Array, "B 3 H W"]:
-    return jnp.moveaxis(images, -1, 1) / 255.0
-
-
-def photometric_loss(
-    flow: Float[Array, "B h w 2"],
-    current: UInt8[Array, "B H W 3"],
-    previous: UInt8[Array, "B H W 3"],
-    valid: Bool[Array, "B H W"],
-    strides: Sequence[int],
-) -> Float[Array, ""]:
-    """How badly the warped previous frame matches the current one, averaged over `strides`.
-
-    The flow is at stride 4. Coarse strides give a gradient where motion is larger than the texture.
-    """
-    losses = []
-    for stride in strides:
-        now, before = shrink(_planes(current), stride), shrink(_planes(previous), stride)
-        if stride < OUTPUT_STRIDE:
-            scaled = resize_planes(flow, now.shape[-2:])
+    def __call__(self, current: Levels, previous: Levels) -> Float32[Array, "B h w 2"]:
+        """Flow at stride 4, from two frames' embeddings."""
+        if self.coarse_to_fine:
+            matches, estimate = match_coarse_to_fine(current, previous, self.radii)
+            cues = [jax.lax.stop_gradient(estimate) / STRIDES[-1]]
         else:
-            scaled = shrink(jnp.moveaxis(flow, -1, 1), stride // OUTPUT_STRIDE)
-        warped, inside = jax.vmap(warp_image)(before, scaled / stride)
-        weight = (inside & (shrink(valid, stride) == 1))[:, 1:-1, 1:-1]
-        losses.append((_dissimilarity(now, warped) * weight).sum() / jnp.maximum(weight.sum(), 1))
-    return jnp.stack(losses).mean()
-
-
-def smoothness_loss(
-    flow: Float[Array, "B h w 2"], current: UInt8[Array, "B H W 3"]
-) -> Float[Array, ""]:
-    """Second differences of the flow, as a share of the image's short side, away from edges."""
-    field = jnp.moveaxis(flow, -1, 1) / min(current.shape[1:3])
-    image = shrink(_planes(current), OUTPUT_STRIDE)
-    total = jnp.float32(0)
-    for axis in (-2, -1):
-        edges = jnp.abs(jnp.diff(image, axis=axis)).mean(1, keepdims=True)
-        edges = jax.lax.slice_in_dim(edges, 1, None, axis=axis)
-        total += (jnp.abs(jnp.diff(field, 2, axis=axis)) * jnp.exp(-10 * edges)).mean() / 2
-    return total
+            estimate, cues = jnp.zeros(()), []
+            matches = [
+                nn.softmax(correlation(now, before, radius) * _SHARPNESS) if radius else None
+                for now, before, radius in zip(current, previous, self.radii)
+            ]
+        levels = []
+        for now, match, radius in zip(current, matches, self.radii):
+            # Coarse levels see the finer cues too, pooled: their wide view removes noise.
+            cues = [shrink(finer, finer.shape[1] // now.shape[1], (1, 2)) for finer in cues]
+            if match is not None:
+                cues.append(match * (2 * radius + 1))
+            levels.append(jnp.concatenate([*cues, now], -1, dtype=now.dtype))
+        (correction,), _ = self.decoder(levels)
+        return estimate + correction * OUTPUT_STRIDE

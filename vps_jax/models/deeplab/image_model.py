@@ -10,13 +10,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Integer, UInt8
 
 from vps_jax.config.model_settings import DecoderWidths, PanopticDeepLabSettings
-from vps_jax.models.base import Model
+from vps_jax.models.base import Model, within
 from vps_jax.models.deeplab import loss as losses
 from vps_jax.models.deeplab.appearance import slot_embeddings
 from vps_jax.models.deeplab.decoder import Decoder
 from vps_jax.models.deeplab.heads import APPEARANCE_STRIDE, Heads, at_cell_middles
 from vps_jax.models.deeplab.postprocess import Centers, postprocess
 from vps_jax.models.deeplab.targets import Targets, balanced, make_targets
+from vps_jax.models.deeplab.views import merge, show, views_of
 from vps_jax.nn.backbones import build_backbone
 from vps_jax.nn.layers import center_images, normalize_images
 from vps_jax.structures import OUTPUT_STRIDE, VOID, Clip, Detection
@@ -36,6 +37,10 @@ class PanopticDeepLab(Model):
     @property
     def batch_norm_epsilon(self) -> float:
         return self.settings.batch_norm_epsilon
+
+    @property
+    def batch_norm_decay(self) -> float:
+        return self.settings.batch_norm_decay
 
     @nn.nowrap
     def class_heads(self) -> tuple[str, ...]:
@@ -94,6 +99,31 @@ class PanopticDeepLab(Model):
             "offset": settings.offset_weight * losses.offset_loss(heads.offsets, targets),
         }
         return terms, targets
+
+    def stream(
+        self,
+        memory: Any,
+        started: Bool[Array, ""],
+        images: UInt8[Array, "B H W 3"],
+        valid: Bool[Array, "B H W"] | None = None,
+    ) -> tuple[Any, Heads]:
+        """The network's new memory, and the heads for the next frame of each stream."""
+        raise NotImplementedError
+
+    def _stream_views(
+        self,
+        memories: list[Any] | None,
+        started: Bool[Array, ""],
+        image: UInt8[Array, "H W 3"],
+        extent: Integer[Array, "2"],
+    ) -> tuple[list[Any], Heads]:
+        """`stream` for one frame. Each of its views is a stream with a memory of its own."""
+        views, valid = views_of(image.shape[:2], self.settings.views), within(extent, image.shape)
+        streamed = []
+        for view, memory in zip(views, memories or [None] * len(views)):
+            pixels, inside = show(view, image, valid, self.settings.align_corners)
+            streamed.append(self.stream(memory, started, pixels[None], inside[None]))
+        return [memory for memory, _ in streamed], merge(views, [heads for _, heads in streamed])
 
     def _detect(
         self, heads: Heads, extent: Integer[Array, "2"], fill_void: bool

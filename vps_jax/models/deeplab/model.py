@@ -1,5 +1,6 @@
 """VPS-Transformer: Panoptic-DeepLab with a video module and a flow decoder."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,11 +10,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Integer, UInt8
 
 from vps_jax.config.model_settings import VPSTransformerSettings
-from vps_jax.models.base import within
-from vps_jax.models.deeplab.flow import FlowDecoder, photometric_loss, smoothness_loss
+from vps_jax.models.deeplab.flow import STRIDES, FlowDecoder
+from vps_jax.models.deeplab.flow_loss import end_point_loss, photometric_loss, smoothness_loss
 from vps_jax.models.deeplab.heads import Heads
 from vps_jax.models.deeplab.image_model import PanopticDeepLab
 from vps_jax.models.deeplab.video_module import VideoModule
+from vps_jax.models.deeplab.warped_past import warped_past
 from vps_jax.structures import Clip, ClipSpec, Detection
 
 
@@ -37,9 +39,9 @@ class VPSTransformer(PanopticDeepLab):
             )
         self.flow = None
         if flow.enabled:
-            changes = {"dropout": 0.0, "align_corners": False, "parent": None}
+            changes = {"dropout": 0.0, "align_corners": False, "init_deviation": 0, "parent": None}
             decoder = self._decoder(self.settings.instance, ("flow", 2), **changes)
-            self.flow = FlowDecoder(decoder, flow.width, flow.radii)
+            self.flow = FlowDecoder(decoder, flow.width, flow.radii, flow.coarse_to_fine)
 
     @property
     def gives(self) -> tuple[str, ...]:
@@ -50,6 +52,10 @@ class VPSTransformer(PanopticDeepLab):
         """S, the number of frames that attention reads besides the current one."""
         video = self.settings.video
         return video.past_frames if video.attention in ("global", "local") else 0
+
+    @property
+    def terms_with_past(self) -> tuple[str, ...]:
+        return ("semantic", "center", "offset") if self.past_frames else ()
 
     @nn.nowrap
     def clip_spec(self, video: bool) -> ClipSpec:
@@ -92,17 +98,44 @@ class VPSTransformer(PanopticDeepLab):
             now = self._encode(features)
         return self._decode(features, now, past)
 
+    def _with_warped_pasts(
+        self, clip: Clip[Array]
+    ) -> tuple[Clip[Array], Float[Array, "B 2 H W"], Bool[Array, "B"]]:
+        """Gives some clips a past that is made from their last frame. Also its flow, and which."""
+        batch, frames, *size, _ = clip.images.shape
+        searched = max(radius * stride for radius, stride in zip(self.settings.flow.radii, STRIDES))
+        make = functools.partial(
+            warped_past, frames=frames - 1, reach=min(0.75 * searched, max(size) / 4)
+        )
+        keys = jax.random.split(self.make_rng("dropout"), batch + 1)
+        is_thing = jnp.asarray(self.labels.thing_table)[clip.classes]
+        things = jax.vmap(jnp.take)(is_thing, clip.slots[:, -1].astype(jnp.int32))
+        past, flow = jax.vmap(make)(keys[1:], clip.images[:, -1], things)
+        chosen = jax.random.bernoulli(keys[0], self.settings.loss.warped_share, (batch,))
+        chosen |= ~clip.has_past
+        past = jnp.where(chosen[:, None, None, None, None], past, clip.images[:, :-1])
+        return clip._replace(images=jnp.hstack([past, clip.images[:, -1:]])), flow, chosen
+
     def loss(self, clip: Clip[Array]) -> dict[str, Float[Array, ""]]:
-        settings = self.settings.loss
+        settings, known_flow, has_real_past = self.settings.loss, None, clip.has_past
+        in_training = self.has_rng("dropout")
+        if in_training and self.flow and settings.warped_share and clip.images.shape[1] > 1:
+            clip, known_flow, is_warped = self._with_warped_pasts(clip)
+            has_real_past = ~is_warped
         heads = self(clip.images, clip.valid)
         terms, _ = self._image_loss(heads, clip)
-        if heads.flow is not None:
-            current, previous = clip.images[:, -1], clip.images[:, -2]
-            valid = clip.valid & clip.has_past[:, None, None]
-            terms["photometric"] = settings.photometric_weight * photometric_loss(
-                heads.flow, current, previous, valid, settings.photometric_strides
+        if heads.flow is None:
+            return terms
+        current, previous = clip.images[:, -1], clip.images[:, -2]
+        real = clip.valid & has_real_past[:, None, None]
+        terms["photometric"] = settings.photometric_weight * photometric_loss(
+            heads.flow, current, previous, real, settings.photometric_strides
+        )
+        terms["smoothness"] = settings.smoothness_weight * smoothness_loss(heads.flow, current)
+        if known_flow is not None:
+            terms["warped"] = settings.warped_weight * end_point_loss(
+                heads.flow, known_flow, clip.valid & ~real
             )
-            terms["smoothness"] = settings.smoothness_weight * smoothness_loss(heads.flow, current)
         return terms
 
     def stream(
@@ -124,12 +157,11 @@ class VPSTransformer(PanopticDeepLab):
 
     def step(
         self,
-        memory: Memory | None,
+        memory: list[Memory] | None,
         started: Bool[Array, ""],
         image: UInt8[Array, "H W 3"],
         extent: Integer[Array, "2"],
         fill_void: bool,
-    ) -> tuple[Memory, Detection]:
-        valid = within(extent, image.shape[:2])
-        memory, heads = self.stream(memory, started, image[None], valid[None])
+    ) -> tuple[list[Memory], Detection]:
+        memory, heads = self._stream_views(memory, started, image, extent)
         return memory, self._detect(heads, extent, fill_void)[0]

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Integer, UInt8
 
 from vps_jax.config.model_settings import ViPDeepLabSettings
-from vps_jax.models.base import within
 from vps_jax.models.deeplab.heads import Heads
 from vps_jax.models.deeplab.image_model import PanopticDeepLab
 from vps_jax.models.deeplab.loss import offset_loss
@@ -20,7 +19,7 @@ from vps_jax.structures import OUTPUT_STRIDE, Clip, ClipSpec, Detection
 class Memory(NamedTuple):
     """Of the last frame."""
 
-    features: Float[Array, "1 h w C"]  # The backbone's last level.
+    features: list[Float[Array, "1 _ _ C"]]  # The backbone's last level, in each view.
     centers: Centers
 
 
@@ -34,6 +33,10 @@ class ViPDeepLab(PanopticDeepLab):
     @property
     def gives(self) -> tuple[str, ...]:
         return ("embeddings", "carried_slots")
+
+    @property
+    def terms_with_past(self) -> tuple[str, ...]:
+        return ("next_offset",)
 
     @nn.nowrap
     def clip_spec(self, video: bool) -> ClipSpec:
@@ -69,6 +72,16 @@ class ViPDeepLab(PanopticDeepLab):
             terms["next_offset"] = weight * offset_loss(heads.next_offsets, targets)
         return terms
 
+    def stream(
+        self,
+        memory: Float[Array, "B h w C"] | None,
+        started: Bool[Array, ""],
+        images: UInt8[Array, "B H W 3"],
+        valid: Bool[Array, "B H W"] | None = None,
+    ) -> tuple[Float[Array, "B h w C"], Heads]:
+        features = self._features(images[:, None], valid)
+        return features[-1], self._decode(features, features[-1] if memory is None else memory)
+
     def step(
         self,
         memory: Memory | None,
@@ -78,10 +91,9 @@ class ViPDeepLab(PanopticDeepLab):
         fill_void: bool,
     ) -> tuple[Memory, Detection]:
         """A first frame's memory is zeros, which hold no centre, so it carries nothing."""
-        features = self._features(image[None, None], within(extent, image.shape[:2])[None])
-        heads = self._decode(features, features[-1] if memory is None else memory.features)
+        features, heads = self._stream_views(memory and memory.features, started, image, extent)
         detection, centers = self._detect(heads, extent, fill_void)
         assert heads.next_offsets is not None
         earlier = centers if memory is None else memory.centers
         carried = carry_instances(detection.panoptic, heads.next_offsets[0], earlier)
-        return Memory(features[-1], centers), detection._replace(carried_slots=carried)
+        return Memory(features, centers), detection._replace(carried_slots=carried)

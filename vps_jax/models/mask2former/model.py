@@ -53,7 +53,8 @@ class Mask2Former(Model):
     @nn.nowrap
     def clip_spec(self, video: bool) -> ClipSpec:
         frames = self.settings.frames if video else 1
-        return ClipSpec(frames, labelled=frames, max_gap=self.settings.loss.max_gap)
+        loss = self.settings.loss
+        return ClipSpec(frames, frames, loss.max_gap, loss.repeat_share)
 
     @nn.nowrap
     def class_heads(self) -> tuple[str, ...]:
@@ -77,7 +78,12 @@ class Mask2Former(Model):
     def loss(self, clip: Clip[Array]) -> dict[str, Float[Array, ""]]:
         settings, encoded = self.settings.loss, self._encode(clip.images)
         limit = min(settings.max_tubes, self.settings.query_decoder.queries, clip.classes.shape[1])
-        find = functools.partial(losses.find_tubes, is_thing=self.labels.thing_table, limit=limit)
+        find = functools.partial(
+            losses.find_tubes,
+            is_thing=self.labels.thing_table,
+            limit=limit,
+            spare_crowds=settings.spare_crowds,
+        )
         tubes = jax.vmap(find)(clip.slots, clip.classes, clip.track_ids)
         class_logits, embeddings, _ = self.query_decoder(*encoded)
 
@@ -91,7 +97,7 @@ class Mask2Former(Model):
         count = jnp.maximum(tubes.present.sum(), 1)
         return {
             "class": losses.CLASS_WEIGHT
-            * (sums["class"].sum(1) / sums["class_weights"].sum(1)).sum(),
+            * (sums["class"].sum(1) / jnp.maximum(sums["class_weights"].sum(1), 1e-6)).sum(),
             "mask": losses.MASK_WEIGHT * sums["mask"].sum() / count,
             "dice": losses.DICE_WEIGHT * sums["dice"].sum() / count,
         }

@@ -10,6 +10,7 @@ from jax import lax
 from jax.ad_checkpoint import checkpoint_name
 from jaxtyping import Array, Bool, Float, Integer, PRNGKeyArray
 
+from vps_jax.ops.assignment import cheapest_assignment
 from vps_jax.ops.bilinear import sample_map, sample_masks
 from vps_jax.ops.overlap import overlap_table
 from vps_jax.ops.reductions import top_k_weights, weighted_sum
@@ -30,6 +31,7 @@ class Tubes(NamedTuple):
     slot: Integer[Array, "*B N"]  # The slot of each tube.
     classes: Integer[Array, "*B N"]
     present: Bool[Array, "*B N"]  # The rest is padding.
+    crowd: Integer[Array, "*B T H W"] | None = None  # 1 where finding an object is no mistake.
 
 
 def find_tubes(
@@ -38,12 +40,14 @@ def find_tubes(
     track_ids: Integer[Array, "S"],
     is_thing: Bool[AnyArray, "256"],
     limit: int,
+    spare_crowds: bool = False,
 ) -> Tubes:
     """The `limit` largest. Void and crowd are no targets, and neither is what was cropped away."""
     area = overlap_table(slots, jnp.zeros((), jnp.int32), (len(classes), 1))[:, 0]
     crowd = jnp.asarray(is_thing)[classes] & (track_ids == 0)
     area, slot = lax.top_k(area * (classes != VOID) * ~crowd, limit)
-    return Tubes(slots, slot, jnp.where(area > 0, classes[slot], 0), area > 0)
+    spared = crowd.astype(jnp.uint8)[slots] if spare_crowds else None
+    return Tubes(slots, slot, jnp.where(area > 0, classes[slot], 0), area > 0, spared)
 
 
 def _dice_loss(overlap: Array, predicted: Array, true: Array) -> Array:
@@ -67,10 +71,8 @@ def matching_costs(
 
 
 def assign(costs: Float[Array, "Q N"], present: Bool[Array, "N"]) -> Integer[Array, "N"]:
-    """Hungarian matching: each target's query in the cheapest one-to-one assignment. Q ≥ N."""
-    costs = jnp.where(jnp.isfinite(costs), costs, _WORST_COST) * present
-    targets, queries = optax.assignment.hungarian_algorithm(costs.T)
-    return jnp.zeros(len(present), jnp.int32).at[targets].set(queries)
+    """Each target's query in the cheapest one-to-one assignment, and Q for padding. Q ≥ N."""
+    return cheapest_assignment(jnp.where(jnp.isfinite(costs), costs, _WORST_COST).T, present)
 
 
 def mask_losses(
@@ -93,14 +95,28 @@ def choose_points(logits: Float[Array, "*B P"], count: int) -> Float[Array, "*B 
     return 1 - jnp.pad(certain, [(0, 0)] * (logits.ndim - 1) + [(0, logits.shape[-1] - candidates)])
 
 
+def _on_crowds(
+    logits: Float[Array, "L Q TP"], crowd: Integer[Array, "T H W"], points: Float[Array, "P 2"]
+) -> Bool[Array, "L Q"]:
+    """The queries whose masks, sampled at `points` of each frame, lie mostly on crowds."""
+    inside = jnp.hstack([sample_masks(frame, jnp.ones(1, frame.dtype), points) for frame in crowd])
+    return ((logits > 0) * (2 * inside - 1)).sum(-1) > 0
+
+
 def class_loss(
-    class_logits: Float[Array, "Q _"], queries: Integer[Array, "N"], tubes: Tubes
+    class_logits: Float[Array, "Q _"],
+    queries: Integer[Array, "N"],
+    tubes: Tubes,
+    spared: Bool[Array, "Q"] | bool = False,
 ) -> tuple[Float[Array, ""], Float[Array, ""]]:
-    """The weighted sum of cross-entropies over all queries, and the sum of its weights."""
+    """The weighted sum of cross-entropies over all queries, and the sum of its weights.
+
+    A `spared` query without a tube has no weight.
+    """
     no_object = class_logits.shape[1] - 1
     wanted = jnp.full(len(class_logits), no_object)
-    wanted = wanted.at[queries].set(jnp.where(tubes.present, tubes.classes, no_object))
-    weights = jnp.where(wanted == no_object, NO_OBJECT_WEIGHT, 1)
+    wanted = wanted.at[queries].set(tubes.classes, mode="drop")
+    weights = jnp.where(wanted == no_object, jnp.where(spared, 0, NO_OBJECT_WEIGHT), 1)
     cross_entropy = optax.softmax_cross_entropy_with_integer_labels(class_logits, wanted)
     return (cross_entropy * weights).sum(), weights.sum()
 
@@ -131,11 +147,9 @@ def clip_loss(
         return jnp.stack([sample_masks(frame, slot, pool[:count]) for frame in tubes.slots], 1)
 
     true = targets_at(tubes.slot, points).reshape(len(tubes.slot), -1)
+    predicted = logits_at(mask_embeddings, jnp.concatenate(sampled[:, :points]))
     costs = jax.vmap(matching_costs, (0, 0, None, None))(
-        class_logits,
-        logits_at(mask_embeddings, jnp.concatenate(sampled[:, :points])),
-        tubes.classes,
-        true,
+        class_logits, predicted, tubes.classes, true
     )
     queries = jax.vmap(assign, (0, None))(lax.stop_gradient(costs), tubes.present)
 
@@ -147,8 +161,8 @@ def clip_loss(
             jnp.take(x, numbers, -1, fill_value=0) for x in (tubes.slot, tubes.present, queries)
         )
         targets = targets_at(slot, len(pool))
-        logits = logits_at(jnp.take_along_axis(mask_embeddings, chosen[..., None], 1), rows)
-        logits = logits.reshape(-1, *targets.shape)
+        embeddings = jnp.take_along_axis(mask_embeddings, chosen[..., None], 1, mode="clip")
+        logits = logits_at(embeddings, rows).reshape(-1, *targets.shape)
         weights = checkpoint_name(choose_points(logits, points), "kept")
         losses = jnp.stack(mask_losses(logits, targets, weights))
         return (losses * present[:, None]).sum((2, 3))
@@ -163,5 +177,10 @@ def clip_loss(
     cross_entropy, dice = lax.map(
         unless_padding, jnp.arange(0, len(tubes.slot), _TUBES_A_PASS)
     ).sum(0)
-    classes, class_weights = jax.vmap(class_loss, (0, 0, None))(class_logits, queries, tubes)
+    spared = jnp.zeros(class_logits.shape[:2], bool)
+    if tubes.crowd is not None:
+        spared = _on_crowds(predicted, tubes.crowd, pool[:points])
+    classes, class_weights = jax.vmap(class_loss, (0, 0, None, 0))(
+        class_logits, queries, tubes, spared
+    )
     return {"class": classes, "class_weights": class_weights, "mask": cross_entropy, "dice": dice}
