@@ -19,9 +19,9 @@ def get_config(variant: str = "") -> ConfigDict:
     config.model.loss.balance = 0.5
     if variant:
         return config
-    config.update(pretrained="timm/resnet18.tv_in1k", batch_size=4)
+    config.update(pretrained="timm/resnet18.a1_in1k", batch_size=4)
     # The decoders need a high rate, at which the backbone would lose what ImageNet taught it.
-    config.optimizer.update(warmup_steps=100, backbone_factor=0.015, ema_decay=0.995)
+    config.optimizer.update(warmup_steps=100, backbone_factor=0.03)
     config.data.update(name="kitti_step", size=384, crop=(192, 384), scale=(0.4, 1.2))
 
     model = config.model
@@ -37,15 +37,17 @@ def get_config(variant: str = "") -> ConfigDict:
     model.loss.update(sigma=4, peak_weight=3.0, offset_weight=0.3, smoothness_weight=20.0)
     # Most frames label only cars and people, so void must teach that neither is there.
     model.loss.update(top_fraction=0.5, small_instance_area=0, background_weight=8.0)
-    model.flow.width = 32
+    model.flow.width = 64
     model.loss.warped_share = 0.4
+    # ImageNet's features already match well, and a few drives can spoil that.
+    config.optimizer.rate_factors += (("flow/embeddings_*", 0.1),)
     # The heatmap needs many objects to learn from. The offsets learn from every pixel.
     model.postprocess.update(by_votes=True, nms_window=15, max_centers=64)
 
     # Little data and small batches: ImageNet's first layers and its statistics are kept.
     stages = config.stages
-    stages.stage1.frozen += ("backbone/conv1/*", "backbone/layer[12]_*", "backbone/*/bn/*")
-    stages.stage1.update(steps=3000, learning_rate=6e-3)
+    stages.stage1.frozen += ("backbone/conv1/*", "backbone/layer1_*", "backbone/*/bn/*")
+    stages.stage1.update(steps=5000, learning_rate=6e-3)
     stages.stage2.update(steps=300, learning_rate=3e-3, warmup_steps=50)
     stages.stage3.update(steps=50, learning_rate=5e-5)
     return config

@@ -1,13 +1,14 @@
-"""The moving average of the weights."""
+"""The moving averages of the weights and of BatchNorm's statistics."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pytest
 
 from tests.support.runs import TOY, changed
 from vps_jax import UserError
-from vps_jax.training.step import TrainState, _averaged
+from vps_jax.training.step import TrainState, _averaged, _caught_up
 from vps_jax.training.trainer import Trainer
 
 EMA = "--config.optimizer.ema_decay=0.9"
@@ -39,3 +40,13 @@ def test_the_average_is_the_model_and_resumes_exactly(toy_run, cli, tmp_path, mo
         cli(*words, fails=True)
     assert "at step 3" in cli(*words)
     assert not changed(tmp_path / "whole", tmp_path / "broken")
+
+
+def test_slow_statistics_forget_their_start_in_a_short_stage():
+    def step(variance, number):
+        moved = {"var": 0.99 * variance["var"] + 0.01 * 1e-6}
+        return _caught_up(variance, moved, 0.99, number), None
+
+    early = jax.lax.scan(step, {"var": jnp.ones(())}, jnp.arange(1, 201))[0]
+    assert early["var"] == pytest.approx(1e-6, rel=0.05)
+    assert step({"var": jnp.ones(())}, jnp.int32(2000))[0]["var"] == pytest.approx(0.99)

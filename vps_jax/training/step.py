@@ -72,11 +72,25 @@ def _accumulated(
     return grads, (jax.tree.map(jnp.mean, terms), statistics)
 
 
+def _steps_done(moments: optax.OptState) -> Integer[Array, ""]:
+    """In this stage."""
+    return optax.tree.get_all_with_path(moments, "count")[0][1]
+
+
+def _caught_up(old: Weights, new: Weights, kept: float, steps: Integer[Array, ""]) -> Weights:
+    """BatchNorm's statistics, which keep the share `kept` a step, move faster early in a stage.
+
+    Their start can be a million times the true variance, and would spoil a short run's model.
+    """
+    factor = jnp.maximum(1, jnp.minimum(0.1, 10 / steps) / (1 - kept))
+    return {path: old[path] + factor * (new[path] - old[path]) for path in old}
+
+
 def _averaged(state: TrainState, decay: float) -> TrainState:
     """Moves the average on. Early in a stage it forgets faster, so the start doesn't linger."""
     if state.average is None:
         return state
-    (_, steps), *_ = optax.tree.get_all_with_path(state.optimizer, "count")
+    steps = _steps_done(state.optimizer)
     share = 1 - jnp.minimum(decay, steps / (steps + 9))
     average: Any = optax.incremental_update(state.params | state.statistics, state.average, share)
     return state._replace(average=average)
@@ -113,6 +127,9 @@ def make_step(
         grads, (terms, statistics) = _accumulated(run, state, clip, key, config.accumulate)
         updates, moments = optimizer.update(grads, state.optimizer, state.params)
         params: Weights = optax.apply_updates(state.params, updates)  # type: ignore[assignment]
+        kept = getattr(model, "batch_norm_decay", 0.9) ** config.accumulate
+        if kept > 0.9:
+            statistics = _caught_up(state.statistics, statistics, kept, _steps_done(moments))
         finite = jnp.isfinite(terms["loss"] + optax.tree.norm(grads))
         stepped = _averaged(
             TrainState(params, statistics, moments, state.average), config.optimizer.ema_decay

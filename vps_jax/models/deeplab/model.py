@@ -104,9 +104,7 @@ class VPSTransformer(PanopticDeepLab):
         """Gives some clips a past that is made from their last frame. Also its flow, and which."""
         batch, frames, *size, _ = clip.images.shape
         searched = max(radius * stride for radius, stride in zip(self.settings.flow.radii, STRIDES))
-        make = functools.partial(
-            warped_past, frames=frames - 1, reach=min(0.75 * searched, max(size) / 4)
-        )
+        make = functools.partial(warped_past, frames=frames - 1, reach=min(searched, max(size) / 3))
         keys = jax.random.split(self.make_rng("dropout"), batch + 1)
         is_thing = jnp.asarray(self.labels.thing_table)[clip.classes]
         things = jax.vmap(jnp.take)(is_thing, clip.slots[:, -1].astype(jnp.int32))

@@ -12,7 +12,9 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, UInt8
 
 from vps_jax.ops.warp import warp_image
 
-_OCTAVES = 4  # Motions are from `reach` down to this many halvings of it.
+# Motions are from `reach` down to this many halvings of it. With more small ones, the embeddings
+# learn to favour standing still, and follow fast objects worse than untrained ones do.
+_OCTAVES = 2
 _MAX_STRETCH = 0.25
 
 
