@@ -74,7 +74,8 @@ def test_each_architecture_trains(name, cli, tmp_path):
     overrides = overrides | (only_last if name.startswith(("vip", "waymo_vip")) else {})
     cli(*tables.Job(f"configs/{config}:smoke", tmp_path, overrides).flags())
     history = [json.loads(line) for line in (tmp_path / "history.jsonl").read_text().splitlines()]
-    assert all(np.isfinite(entry["loss"]) and not entry["skipped"] for entry in history)
+    steps = [entry for entry in history if "skipped" in entry]  # The rest are validations.
+    assert steps and all(np.isfinite(entry["loss"]) and not entry["skipped"] for entry in steps)
 
 
 def test_a_table_shows_our_figures_beside_the_papers(tmp_path, capsys):

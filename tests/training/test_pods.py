@@ -63,7 +63,7 @@ def wait_for(condition, process):
 
 
 def losses(workdir):
-    return [entry["loss"] for entry in history(workdir)]
+    return [entry["loss"] for entry in history(workdir) if "skipped" in entry]
 
 
 def check_losses(workdir, reference, family):
