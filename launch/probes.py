@@ -98,6 +98,7 @@ def probe(predictor: Predictor, sequences: list[FrameSequence]) -> dict[str, dic
         )
         for frame, (_, own), (_, swapped) in zip(video.frames, *streams):
             truth = frame.label and frame.label()
+            unseen = frame.hidden() if frame.hidden and frame is not video.frames[0] else None
             for name in conditions:
                 detection = swapped if name == OTHER_PAST else own
                 result: Any = jax.device_get(trackings[name].step(detection))
@@ -105,8 +106,8 @@ def probe(predictor: Predictor, sequences: list[FrameSequence]) -> dict[str, dic
                     continue
                 result = result._replace(slots=resize_slots(result.slots[:rows, :columns], size))
                 scorers[name].update(truth, result, video.name)
-                if frame.hidden and frame is not video.frames[0]:
-                    wrong = (result.semantic != truth.semantic)[frame.hidden()]
+                if unseen is not None:
+                    wrong = (result.semantic != truth.semantic)[unseen]
                     hidden[name] += wrong.sum(), wrong.size
     return {
         name: scorers[name].result() | {"hidden_error": wrong / count if count else None}

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from launch import tables
+from tests.support.runs import logged_steps
 from vps_jax.config.loading import load_config
 from vps_jax.datasets.label_spaces import CITYSCAPES
 from vps_jax.inference import step as streaming
@@ -73,8 +74,7 @@ def test_each_architecture_trains(name, cli, tmp_path):
     only_last = {"stages.stage1.steps": 0, "stages.stage2.steps": 0}
     overrides = overrides | (only_last if name.startswith(("vip", "waymo_vip")) else {})
     cli(*tables.Job(f"configs/{config}:smoke", tmp_path, overrides).flags())
-    history = [json.loads(line) for line in (tmp_path / "history.jsonl").read_text().splitlines()]
-    steps = [entry for entry in history if "skipped" in entry]  # The rest are validations.
+    steps = logged_steps(tmp_path)
     assert steps and all(np.isfinite(entry["loss"]) and not entry["skipped"] for entry in steps)
 
 

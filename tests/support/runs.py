@@ -46,6 +46,11 @@ def history(workdir):
     return [json.loads(line) for line in (workdir / "history.jsonl").read_text().splitlines()]
 
 
+def logged_steps(workdir):
+    """The history without its validations. A step that was skipped has no loss, and is kept."""
+    return [entry for entry in history(workdir) if "skipped" in entry]
+
+
 def changed(before, after):
     """The paths of the weights that differ between two models."""
     before, after = load_model(before).weights, load_model(after).weights

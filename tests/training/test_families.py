@@ -5,7 +5,7 @@ import math
 
 import pytest
 
-from tests.support.runs import changed, finish, history, start
+from tests.support.runs import changed, finish, history, logged_steps, start
 
 pytestmark = pytest.mark.first
 LAST_STAGE_ONLY = ("--config.stages.stage1.steps=0", "--config.stages.stage2.steps=0")
@@ -15,7 +15,7 @@ def run(recipe, workdir, *flags):
     words = (f"--config=configs/{recipe}.py:smoke", "--config.precision=bfloat16", *flags)
     optimised = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "0"}
     assert "Report:" in finish(start(*words, f"--workdir={workdir}", env=optimised))
-    steps = [entry for entry in history(workdir) if "loss" in entry]
+    steps = logged_steps(workdir)
     assert all(math.isfinite(entry["loss"]) and not entry["skipped"] for entry in steps)
     return json.loads((workdir / "metrics.json").read_text())
 

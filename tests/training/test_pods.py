@@ -16,7 +16,15 @@ from etils import epath
 from fsspec.implementations.memory import MemoryFileSystem
 
 from tests.support.helpers import snapshot
-from tests.support.runs import IMAGE_STAGE_ONLY, TOY, changed, finish, history, start, two_ranks
+from tests.support.runs import (
+    IMAGE_STAGE_ONLY,
+    TOY,
+    changed,
+    finish,
+    logged_steps,
+    start,
+    two_ranks,
+)
 from vps_jax import UserError, load
 from vps_jax.config.fields import flatten
 from vps_jax.io.files import any_path
@@ -63,7 +71,7 @@ def wait_for(condition, process):
 
 
 def losses(workdir):
-    return [entry["loss"] for entry in history(workdir) if "skipped" in entry]
+    return [entry["loss"] for entry in logged_steps(workdir)]
 
 
 def check_losses(workdir, reference, family):

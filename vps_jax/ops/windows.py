@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Shaped
+from jaxtyping import Array, Float, Shaped
 
 
 def pad_for_windows(
@@ -25,3 +25,11 @@ def window_parts(
         lax.index_in_dim(lax.slice_in_dim(x, tile, tile + tiles, axis=axis), place, axis + 1, False)
         for tile, place in (divmod(i, step) for i in range(length))
     ]
+
+
+def local_mean(x: Float[Array, "..."], axes: tuple[int, int] = (-2, -1)) -> Float[Array, "..."]:
+    """Means over 3×3 windows of `axes`, without the border."""
+    for axis in axes:
+        a, b, c = (lax.slice_in_dim(x, i, i + x.shape[axis] - 2, axis=axis) for i in range(3))
+        x = a + b + c
+    return x / 9

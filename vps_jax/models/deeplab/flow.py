@@ -13,6 +13,7 @@ from vps_jax.nn.layers import ConvBN
 from vps_jax.ops.correlation import correlation
 from vps_jax.ops.resize import resize, shrink
 from vps_jax.ops.warp import warp_features
+from vps_jax.ops.windows import local_mean
 from vps_jax.structures import OUTPUT_STRIDE
 
 type Levels = Sequence[Float[Array, "B _ _ _"]]  # At STRIDES.
@@ -21,13 +22,6 @@ STRIDES = (4, 8, 16, 32)
 # These turn cosine similarities into the logits of a match: one cell's, and a neighbourhood's.
 _SHARPNESS = 10.0
 _POOLED_SHARPNESS = 30.0
-
-
-def _neighbourhood_mean(x: Float[Array, "B h w C"]) -> Float[Array, "B h w C"]:
-    """Over 3×3 cells, with zeros outside."""
-    x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
-    x = x[:, :-2] + x[:, 1:-1] + x[:, 2:]
-    return (x[:, :, :-2] + x[:, :, 1:-1] + x[:, :, 2:]) / 9
 
 
 def match_coarse_to_fine(
@@ -45,7 +39,8 @@ def match_coarse_to_fine(
             if any(x is not None for x in matches):
                 cells = jnp.moveaxis(jax.lax.stop_gradient(flow), -1, 1) / stride
                 before = jax.vmap(warp_features)(before, cells)
-            costs = _neighbourhood_mean(correlation(now, before, radius).astype(jnp.float32))
+            costs = correlation(now, before, radius).astype(jnp.float32)
+            costs = local_mean(jnp.pad(costs, ((0, 0), (1, 1), (1, 1), (0, 0))), (1, 2))
             match = nn.softmax(costs * _POOLED_SHARPNESS)
             steps = np.indices((2 * radius + 1,) * 2).reshape(2, -1).T - radius
             flow += jnp.matmul(match, jnp.float32(stride * steps), precision="highest")

@@ -6,25 +6,21 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, UInt8
 
+from vps_jax.models.deeplab.loss import weighted_mean
 from vps_jax.ops.resize import resize_planes, shrink
 from vps_jax.ops.warp import warp_image
+from vps_jax.ops.windows import local_mean
 from vps_jax.structures import OUTPUT_STRIDE
-
-
-def _local_mean(x: Float[Array, "*B H W"]) -> Float[Array, "*B H-2 W-2"]:
-    """3×3 means of the last two axes, without the border."""
-    x = x[..., :-2, :] + x[..., 1:-1, :] + x[..., 2:, :]
-    return (x[..., :-2] + x[..., 1:-1] + x[..., 2:]) / 9
 
 
 def _dissimilarity(
     a: Float[Array, "B 3 H W"], b: Float[Array, "B 3 H W"]
 ) -> Float[Array, "B H-2 W-2"]:
     """0.15 L1 + 0.85 (1 − SSIM)/2, of images with values from 0 to 1."""
-    mean_a, mean_b = _local_mean(a), _local_mean(b)
+    mean_a, mean_b = local_mean(a), local_mean(b)
     product, squares = mean_a * mean_b, mean_a**2 + mean_b**2
-    covariance = _local_mean(a * b) - product
-    variances = _local_mean(a * a + b * b) - squares
+    covariance = local_mean(a * b) - product
+    variances = local_mean(a * a + b * b) - squares
     ssim = (2 * product + 0.01**2) * (2 * covariance + 0.03**2)
     ssim /= (squares + 0.01**2) * (variances + 0.03**2)
     error = 0.15 * jnp.abs(a - b)[..., 1:-1, 1:-1] + 0.85 * jnp.clip((1 - ssim) / 2, 0, 1)
@@ -55,7 +51,7 @@ def photometric_loss(
             scaled = shrink(jnp.moveaxis(flow, -1, 1), stride // OUTPUT_STRIDE)
         warped, inside = jax.vmap(warp_image)(before, scaled / stride)
         weight = (inside & (shrink(valid, stride) == 1))[:, 1:-1, 1:-1]
-        losses.append((_dissimilarity(now, warped) * weight).sum() / jnp.maximum(weight.sum(), 1))
+        losses.append(weighted_mean(_dissimilarity(now, warped), weight))
     return jnp.stack(losses).mean()
 
 
@@ -80,4 +76,4 @@ def end_point_loss(
     errors = jnp.moveaxis(flow, -1, 1) - shrink(known, OUTPUT_STRIDE)
     weight = shrink(valid, OUTPUT_STRIDE) == 1
     distances = jnp.sqrt(jnp.square(errors).sum(1) + 1e-4)
-    return (distances * weight).sum() / jnp.maximum(weight.sum(), 1)
+    return weighted_mean(distances, weight)

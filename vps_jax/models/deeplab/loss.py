@@ -21,7 +21,7 @@ def semantic_loss(
     return (cross_entropy * top_k_weights(cross_entropy, count)).sum(1).mean() / count
 
 
-def _weighted_mean(
+def weighted_mean(
     errors: Float[Array, "B H W"], weights: Shaped[Array, "B H W"]
 ) -> Float[Array, ""]:
     return (errors * weights).sum() / jnp.maximum(weights.sum(dtype=jnp.float32), 1)
@@ -45,7 +45,7 @@ def center_loss(
 ) -> Float[Array, ""]:
     """Mean squared error of the centre heatmap."""
     error = enlarge(heatmap)[:, 0] - targets.heatmap
-    return _weighted_mean(
+    return weighted_mean(
         jnp.square(error) * (1 + peak_weight * targets.heatmap), targets.heatmap_weight
     )
 
@@ -53,4 +53,4 @@ def center_loss(
 def offset_loss(offsets: Float[Array, "B h w 2"], targets: Targets) -> Float[Array, ""]:
     """Mean absolute error of the offsets, in input pixels."""
     error = enlarge(offsets) - targets.offsets
-    return _weighted_mean(jnp.abs(error).mean(1), targets.offset_weight)
+    return weighted_mean(jnp.abs(error).mean(1), targets.offset_weight)
