@@ -69,7 +69,7 @@ train() {
 trap finish EXIT
 trap 'cancel 130' INT
 trap 'cancel 143' TERM
-if [[ $action = run || $action = train ]] && ! printf '%s\n' "$@" | grep -Eq '^--(workdir=gs://|dry_run)'; then
+if [[ $action = run || $action = train ]] && ! grep -Eq '^--(workdir=gs://|dry_run)' < <(printf '%s\n' "$@"); then
   fail "give --workdir=gs://BUCKET/RUN. The hosts' own disks go with the slice."
 fi
 if [[ $action != create && $action != delete && ! $printing ]]; then open_agent; fi
