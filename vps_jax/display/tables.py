@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from tabulate import tabulate
 
 Table = list[list[str]]  # The first row is the header.
 
-TITLES = {
+_PANOPTIC_TITLES = {
     "vpq": "VPQ",
     "vpq_things": "VPQ things",
     "vpq_stuff": "VPQ stuff",
@@ -22,6 +22,17 @@ TITLES = {
     "miou": "mIoU",
     "iou": "IoU",
 }
+_TRACK_TITLES = {
+    "hota": "HOTA",
+    "deta": "DetA",
+    "assa": "AssA",
+    "loca": "LocA",
+    "smotsa": "sMOTSA",
+    "idf1": "IDF1",
+    "mots_id_switches": "IDSW",
+}
+TITLES = _PANOPTIC_TITLES | _TRACK_TITLES
+TRACK_NOTE = "IDSW is the number of id switches by MOTS's rule."
 _GROUPS = ("", "_things", "_stuff")
 
 
@@ -29,11 +40,24 @@ def percent(value: float | None) -> str:
     return "n/a" if value is None else f"{100 * value:.1f}"
 
 
-def score_table(corner: str, rows: Mapping[str, Mapping[str, Any]]) -> Table:
+def score_table(
+    corner: str, rows: Mapping[str, Mapping[str, Any]], titles: Mapping[str, str] = _PANOPTIC_TITLES
+) -> Table:
     """One row for each named set of scores."""
-    keys = [key for key in TITLES if key in next(iter(rows.values()))]
-    body = [[name, *(percent(scores[key]) for key in keys)] for name, scores in rows.items()]
-    return [[corner, *(TITLES[key] for key in keys)], *body]
+    shown = {
+        key: str if key == "mots_id_switches" else percent
+        for key in titles
+        if key in next(iter(rows.values()))
+    }
+    body = [
+        [name, *(show(scores[key]) for key, show in shown.items())] for name, scores in rows.items()
+    ]
+    return [[corner, *(titles[key] for key in shown)], *body]
+
+
+def track_table(corner: str, rows: Mapping[str, Mapping[str, Any]]) -> Table:
+    """HOTA and the MOTS scores. Beside the panoptic scores they wouldn't fit a terminal."""
+    return score_table(corner, rows, _TRACK_TITLES)
 
 
 def window_table(scores: Mapping[str, Any]) -> Table:
@@ -48,14 +72,29 @@ def window_table(scores: Mapping[str, Any]) -> Table:
     return [["", "all", "things", "stuff"], *([k, *map(percent, v)] for k, v in rows.items())]
 
 
-def score_tables(scores: Mapping[str, Any]) -> list[Table]:
-    """Per class, per window, and the headline figures for each tracker that was scored."""
-    headline = scores.get("trackers") or {"all": scores}
-    return [
-        score_table("class", scores["per_class"]),
-        window_table(scores),
-        score_table("tracker" if "trackers" in scores else "", headline),
-    ]
+class ScoreTables(NamedTuple):
+    """In each part the panoptic scores come first, and then those of tracks."""
+
+    classes: list[Table]
+    windows: list[Table]
+    headline: list[Table]  # With a row for each tracker that was scored.
+
+
+def score_tables(scores: Mapping[str, Any]) -> ScoreTables:
+    corner, headline = (
+        "tracker" if "trackers" in scores else "",
+        scores.get("trackers") or {"all": scores},
+    )
+    tables = ScoreTables([], [], [])
+    if "pq" in scores:
+        tables.classes.append(score_table("class", scores["per_class"]))
+        tables.windows.append(window_table(scores))
+        tables.headline.append(score_table(corner, headline))
+    if "hota" in scores:
+        if occurring := {k: x for k, x in scores["per_class"].items() if x["hota"] is not None}:
+            tables.classes.append(track_table("class", occurring))
+        tables.headline.append(track_table(corner, headline))
+    return tables
 
 
 def _laid_out(table: Table, style: Any) -> str:
@@ -70,6 +109,10 @@ def as_text(table: Table) -> str:
 
 def describe_method(scores: Mapping[str, Any]) -> str:
     text = f"Percent, over {scores['frames']} labelled frames. Protocol: {scores['protocol']}."
+    if "hota" in scores:
+        text += f" {TRACK_NOTE}"
+    if scores.get("miou") is not None and scores.get("objects") == 0:
+        text += " The truth has no object with an id, and DeepLab2's AQ and STQ are then 0."
     if "frame_step" in scores:
         text += f" The model saw frames {scores['frame_step']} apart."
     if views := scores.get("views"):
@@ -86,7 +129,8 @@ def describe_method(scores: Mapping[str, Any]) -> str:
 
 
 def summary(scores: Mapping[str, Any]) -> str:
-    return "\n\n".join([*map(as_text, score_tables(scores)), describe_method(scores)])
+    tables = [as_text(table) for part in score_tables(scores) for table in part]
+    return "\n\n".join([*tables, describe_method(scores)])
 
 
 def as_markdown(table: Table) -> str:

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vps_jax.datasets.base import Dataset, Split
-from vps_jax.display.tables import TITLES, Table, percent
+from vps_jax.display.tables import TITLES, TRACK_NOTE, Table, percent
 from vps_jax.evaluation.score import count_frames
 from vps_jax.formats import Masks
 from vps_jax.metrics import Scorer
 
 RESAMPLES = 1000
-_HEADLINE = ("vpq", "vpq_things", "vpq_stuff", "pq", "stq", "aq", "wstq", "waq", "miou")
+_PANOPTIC = ("vpq", "vpq_things", "vpq_stuff", "pq", "stq", "aq", "wstq", "waq", "miou")
+_HEADLINE = (*_PANOPTIC, "hota", "deta", "assa", "smotsa", "idf1")
 
 
 class Run(NamedTuple):
@@ -64,7 +65,7 @@ def paper_table(runs: Mapping[str, Run]) -> Table:
     first = next(iter(runs.values()))
     windows, groups = list(first.scores.get("vpq_by_window", ())), ("", "_things", "_stuff")
     main = "vpq" if windows else "pq"
-    others = [key for key in first.resampled if not key.startswith(main)]
+    others = [key for key in _PANOPTIC if key in first.scores and not key.startswith(main)]
     table = [["", *(f"window {w}" for w in windows), *(TITLES[key] for key in (main, *others))]]
     for name, run in runs.items():
         triples = [[run.scores[f"vpq{g}_by_window"][w] for g in groups] for w in windows]
@@ -108,7 +109,9 @@ def describe_method(runs: Mapping[str, Run]) -> str:
         if len(first.clips) > 1
         else "One clip gives no interval."
     )
+    groups = " as all / things / stuff," if "pq" in first.scores else ""
+    note = f" {TRACK_NOTE}" if "hota" in first.scores else ""
     return (
-        f"Percent, as all / things / stuff, over {first.scores['frames']} labelled frames. "
-        f"Protocol: {first.scores['protocol']}. {spread}"
+        f"Percent,{groups} over {first.scores['frames']} labelled frames. "
+        f"Protocol: {first.scores['protocol']}.{note} {spread}"
     )

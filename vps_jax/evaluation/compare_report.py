@@ -9,7 +9,15 @@ import numpy as np
 from vps_jax.datasets.base import FrameSequence, Split
 from vps_jax.display.overlays import overlay_at_width, tile
 from vps_jax.display.pages import figure_html, page, table_html, text_html
-from vps_jax.display.tables import TITLES, Table, as_latex, as_markdown, as_text, percent
+from vps_jax.display.tables import (
+    TITLES,
+    Table,
+    as_latex,
+    as_markdown,
+    as_text,
+    percent,
+    track_table,
+)
 from vps_jax.evaluation import compare
 from vps_jax.evaluation.compare import Run
 from vps_jax.io.files import write_atomically
@@ -72,14 +80,17 @@ def write_comparison(
     folder: pathlib.Path, title: str, runs: Mapping[str, Run], split: Split
 ) -> str:
     """Returns the text form."""
-    tables = compare.paper_table(runs), compare.difference_table(runs)
     base, method = next(iter(runs.values())), compare.describe_method(runs)
-    key = next(key for key in ("wstq", "vpq", "pq") if key in base.scores)
+    tables = [compare.paper_table(runs)] if "pq" in base.scores else []
+    if "hota" in base.scores:
+        tables.append(track_table("", {name: run.scores for name, run in runs.items()}))
+    tables.append(compare.difference_table(runs))
+    key = next(key for key in ("wstq", "vpq", "pq", "hota") if key in base.scores)
     parts = [*map(table_html, tables), text_html("p", method)]
     if "id_switches" in base.scores:
         parts += ["<h2>Tracking mistakes</h2>", table_html(_mistake_table(runs))]
-    by_class = "vpq" if key == "wstq" else key
-    parts += ["<h2>Classes</h2>", table_html(_class_table(runs, by_class))]
+    by_class = [x for x in ("vpq" if "vpq" in base.scores else "pq", "hota") if x in base.scores]
+    parts += ["<h2>Classes</h2>", *(table_html(_class_table(runs, x)) for x in by_class)]
     parts += ["<h2>The clips that differ most</h2>", *_clip_parts(runs, split, key)]
     figures = {
         name: run.scores | {"difference_intervals": compare.intervals(run, base)}

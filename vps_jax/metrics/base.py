@@ -7,12 +7,11 @@ import numpy as np
 from jaxtyping import Float, Int64, Integer, Real
 
 from vps_jax.errors import UserError
-from vps_jax.ops.overlap import overlap_table
 from vps_jax.structures import VOID, LabelSpace, Panoptic, find_runs
 
 Totals = dict[str, np.ndarray]
 
-_RUNS_A_CALL = 1 << 15
+_DENSE_CELLS = 1 << 14  # Up to here, filling a whole table is faster than sorting the runs.
 
 
 class Overlaps(NamedTuple):
@@ -35,9 +34,12 @@ def id_of(keys: Integer[np.ndarray, "*N"]) -> Integer[np.ndarray, "*N"]:
     return keys & 0xFFFFFFFF
 
 
-def _keys(panoptic: Panoptic) -> Int64[np.ndarray, "S"]:
-    classes = np.asarray(panoptic.classes, np.int64)
-    return np.where(classes == VOID, VOID_KEY, classes << 32 | np.asarray(panoptic.track_ids))
+def segment_keys(
+    classes: Integer[np.ndarray, "S"], track_ids: Integer[np.ndarray, "S"]
+) -> Int64[np.ndarray, "S"]:
+    """The key of each slot of a frame's table."""
+    classes = np.asarray(classes, np.int64)
+    return np.where(classes == VOID, VOID_KEY, classes << 32 | np.asarray(track_ids))
 
 
 def count_overlaps(
@@ -51,30 +53,37 @@ def count_overlaps(
     if coverage is not None and (coverage.shape != maps[0].shape or coverage.min() < 1):
         raise UserError("the coverage map must have the truth's size, and be 1 or more everywhere.")
     starts, lengths = find_runs(*maps, *([] if coverage is None else [coverage]))
-    runs = np.stack([maps[0].ravel()[starts], maps[1].ravel()[starts], lengths])
-    shape = len(truth.classes), len(prediction.classes)
-    if coverage is None:
-        tables = {1: _count_runs(runs, shape)}
-    else:
-        cameras = coverage.ravel()[starts]
-        tables = {n: _count_runs(runs[:, cameras == n], shape) for n in np.unique(cameras).tolist()}
-    area, weighted = np.sum([*tables.values()], 0), np.sum([x / n for n, x in tables.items()], 0)
-    pairs = row, column = np.nonzero(area)
-    return Overlaps(_keys(truth)[row], _keys(prediction)[column], area[pairs], weighted[pairs])
+    return overlaps_of_runs(
+        maps[0].ravel()[starts],
+        maps[1].ravel()[starts],
+        lengths,
+        segment_keys(truth.classes, truth.track_ids),
+        segment_keys(prediction.classes, prediction.track_ids),
+        None if coverage is None else coverage.ravel()[starts],
+    )
 
 
-def _count_runs(
-    runs: Integer[np.ndarray, "3 N"], shape: tuple[int, int]
-) -> Float[np.ndarray, "rows columns"]:
-    """The table is fed runs, not pixels: far fewer, and one shape for any frame size."""
-    runs = np.pad(runs.astype(np.int32), ((0, 0), (0, -runs.shape[1] % _RUNS_A_CALL)))
-    side = max(256, 1 << (max(shape) - 1).bit_length())
-    table = np.zeros(shape)
-    for rows, columns, weights in np.split(runs, runs.shape[1] // _RUNS_A_CALL, axis=1):
-        table += np.asarray(overlap_table(rows, columns, (side, side), weights))[
-            : shape[0], : shape[1]
-        ]
-    return table
+def overlaps_of_runs(
+    true_slots: Integer[np.ndarray, "runs"],
+    predicted_slots: Integer[np.ndarray, "runs"],
+    lengths: Integer[np.ndarray, "runs"],
+    true_keys: Int64[np.ndarray, "S"],
+    predicted_keys: Int64[np.ndarray, "P"],
+    coverage: Real[np.ndarray, "runs"] | None = None,
+) -> Overlaps:
+    """From runs of pixels over which neither slot changes, and each table's `segment_keys`.
+
+    The runs cover the frame, in any order. They may be empty.
+    """
+    cell = true_slots.astype(np.intp) * len(predicted_keys) + predicted_slots
+    cells = None
+    if len(true_keys) * len(predicted_keys) > _DENSE_CELLS:
+        cells, cell = np.unique(cell, return_inverse=True)
+    area = np.bincount(cell, lengths)
+    (used,) = area.nonzero()
+    weighted = area if coverage is None else np.bincount(cell, lengths / coverage.astype(float))
+    row, column = np.divmod(used if cells is None else cells[used], len(predicted_keys))
+    return Overlaps(true_keys[row], predicted_keys[column], area[used], weighted[used])
 
 
 def mean_or_none(values: Any) -> float | None:
@@ -96,6 +105,7 @@ class Metric:
 
     def __init__(self, labels: LabelSpace) -> None:
         self.labels = labels
+        self._known = frozenset([*range(len(labels)), VOID])
 
     def update(
         self,
@@ -113,11 +123,9 @@ class Metric:
         self.add(count_overlaps(truth, prediction, coverage), sequence, scene)
 
     def add(self, overlaps: Overlaps, sequence: Hashable, scene: str = "") -> None:
-        for keys in overlaps.truth, overlaps.prediction:
-            classes = class_of(keys)
-            unknown = classes[((classes < 0) | (classes >= len(self.labels))) & (classes != VOID)]
-            if unknown.size:
-                raise UserError(f"class {unknown[0]} isn't among the {len(self.labels)} classes.")
+        classes = {*class_of(overlaps.truth).tolist(), *class_of(overlaps.prediction).tolist()}
+        if unknown := classes - self._known:
+            raise UserError(f"class {min(unknown)} isn't among the {len(self.labels)} classes.")
         self._add(overlaps, sequence, scene)
 
     def merge(self, other: Self) -> Self:

@@ -3,8 +3,11 @@
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple, Self
 
+from vps_jax.errors import UserError
 from vps_jax.metrics.base import Metric, Overlaps, Totals
+from vps_jax.metrics.hota import HOTA
 from vps_jax.metrics.mistakes import Mistakes
+from vps_jax.metrics.mots import MOTS
 from vps_jax.metrics.stq import STQ, MeanIoU
 from vps_jax.metrics.vpq import VPQ
 from vps_jax.structures import LabelSpace
@@ -17,6 +20,8 @@ class ScoringProtocol(NamedTuple):
     windows: tuple[int, ...] = (1, 2, 3, 4)  # VPQ's, in labelled frames. Empty for stills.
     # Whether models trained on it fill void, as predicted void costs STQ a whole class.
     fill_void: bool = False
+    tracks: bool = False  # Whether to report HOTA and the MOTS scores.
+    panoptic: bool = True  # Whether to report the others: PQ, VPQ, STQ, mIoU and the mistakes.
 
 
 class Scorer(Metric):
@@ -27,10 +32,18 @@ class Scorer(Metric):
         self.protocol = protocol
         self.frames = 0
         self._across_cameras = False
-        self._metrics: tuple[Metric, ...] = (
-            VPQ(labels, protocol.windows or (1,), ids_span_classes),
-            *([STQ(labels), Mistakes(labels)] if protocol.windows else [MeanIoU(labels)]),
-        )
+        self._metrics: list[Metric] = []
+        if protocol.panoptic:
+            self._metrics.append(VPQ(labels, protocol.windows or (1,), ids_span_classes))
+            self._metrics += (
+                [STQ(labels), Mistakes(labels)] if protocol.windows else [MeanIoU(labels)]
+            )
+        if protocol.tracks:
+            self._metrics += [HOTA(labels), MOTS(labels)]
+        if not self._metrics:
+            raise UserError(
+                f"protocol {protocol.name!r} has no scores: set `panoptic` or `tracks`."
+            )
 
     def _add(self, overlaps: Overlaps, sequence: Hashable, scene: str) -> None:
         self.frames += 1
@@ -39,6 +52,8 @@ class Scorer(Metric):
             metric._add(overlaps, sequence, scene)
 
     def _merge(self, other: Self) -> None:
+        if [*map(type, self._metrics)] != [*map(type, other._metrics)]:
+            raise UserError("can't merge scorers with different metrics.")
         for ours, theirs in zip(self._metrics, other._metrics):
             ours.merge(theirs)
         self.frames += other.frames

@@ -98,8 +98,11 @@ class STQ(MeanIoU):
 
     def summary(self, totals: Totals) -> dict[str, Any]:
         miou = super().summary(totals)["miou"]
+        if miou is None:  # The truth is all void.
+            return {"stq": None, "aq": None, "miou": None}
+        # Without a true tube DeepLab2's AQ is 0.
         aq = float(totals["association"].sum() / max(totals["tubes"].sum(), 1))
-        return {"stq": None if miou is None else math.sqrt(aq * miou), "aq": aq, "miou": miou}
+        return {"stq": math.sqrt(aq * miou), "aq": aq, "miou": miou}
 
     def _per_class(self, totals: Totals) -> dict[str, dict[str, Any]]:
         classes = super()._per_class(totals)

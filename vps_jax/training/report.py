@@ -42,13 +42,9 @@ def render_report(
 ) -> str:
     parts = []
     if scores:
-        per_class, per_window, headline = map(table_html, tables.score_tables(scores))
-        parts += [
-            "<h2>Scores</h2>",
-            headline,
-            text_html("p", tables.describe_method(scores)),
-        ]
-        parts += [per_window, "<h2>Classes</h2>", per_class]
+        classes, windows, headline = (map(table_html, x) for x in tables.score_tables(scores))
+        parts += ["<h2>Scores</h2>", *headline, text_html("p", tables.describe_method(scores))]
+        parts += [*windows, "<h2>Classes</h2>", *classes]
     if probed := [entry for entry in history if probe.CHANGE in entry]:
         loss, change = probed[-1][probe.LOSS], probed[-1][probe.CHANGE]
         finding = (
