@@ -10,6 +10,7 @@ import pytest
 
 import vps_jax
 from tests.evaluation.test_score import npy, truth_of, write_truth_as_submission
+from tests.formats import exports
 from tests.io.test_video import write_video
 from tests.support import fixtures, waymo_fixtures
 from tests.support.helpers import snapshot, write_tree, write_zip
@@ -116,6 +117,15 @@ def test_data_sets(name, tmp_path):
     fuzz(tmp_path, lambda: read_split(name, tmp_path), spared=unused)
 
 
+@pytest.mark.parametrize("export", exports.VIDEOS + exports.STILLS)
+def test_exports(export, tmp_path):
+    def read():
+        frames = (f for s in exports.opened(tmp_path).sequences for f in s.frames if f.label)
+        return [digest(*frame.label()) for frame in frames]
+
+    fuzz(write_tree(tmp_path, export()), read, spared=set(tmp_path.rglob("*.jpg")))
+
+
 def test_a_zip(tmp_path):
     write_zip(tmp_path / "all.zip", fixtures.step_files([("val", "0002", 2)]))
     fuzz(tmp_path, lambda: read_split("kitti_step", tmp_path))
@@ -146,7 +156,7 @@ def test_predictions(name, tmp_path):
 @pytest.mark.parametrize("label_format", ["coco", "step"])
 def test_a_folder_from_predict(label_format, tmp_path):
     frames, labels = truth_of("kitti_step", tmp_path / "truth")
-    writer = ResultWriter(tmp_path / "ours", labels, label_format)
+    writer = ResultWriter(tmp_path / "ours", labels, [label_format])
     for _, _, label in frames:
         writer.write(label)
     writer.close()

@@ -28,6 +28,8 @@ VOID = 255  # The class of pixels that have none.
 OUTPUT_STRIDE = 4  # Of the logits, flow and other maps that networks give.
 MAX_SEGMENTS = 4095  # In one frame.
 MAX_TRACK_ID = 2**31 - 1
+# In truth, the id of a crowd that PQ neither asks for nor lets excuse a prediction.
+UNSCORED_ID = MAX_TRACK_ID
 DEFAULT_RATE = 10  # Frames a second, for frames that have no times.
 
 

@@ -121,7 +121,7 @@ def _index_palette():
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("images/valid/a/1.png", b"", "in no split"),
+        ("images/extra/a/1.png", b"", "in no split"),
         ("images/train/0000/000004.png", png(np.zeros((9, 9, 3), np.uint8)), "differ in size"),
         ("panoptic_maps/train/0000/000000.png", _index_palette(), "grey PNG"),
     ],

@@ -17,9 +17,7 @@ def test_large_ids_round_trip_or_are_refused(track_id):
     frame = row(f"R v c{track_id} p1")
     segments = segment_ids.describe_segments(frame, range(len(LABELS)))
     read = segment_ids.decode_rgb_ids(segment_ids.encode_rgb_ids(frame), segments, TRAIN_IDS)
-    track_of = {segment["id"]: segment["track_id"] for segment in segments}
-    assert read.semantic.tolist() == frame.semantic.tolist()
-    assert [track_of.get(i, 0) for i in read.instance[0]] == [0, 0, track_id, 1]
+    assert same_maps(read, frame)
     if track_id > 65535:
         with pytest.raises(UserError, match="65535"):
             step.encode_step(frame)

@@ -20,10 +20,10 @@ from vps_jax.datasets.base import Source, Split, read_predictions
 from vps_jax.datasets.label_spaces import KITTI_STEP
 from vps_jax.formats import FORMATS, Destination
 from vps_jax.formats.result_folder import ResultWriter
-from vps_jax.io.images import decode_image
+from vps_jax.io.images import decode_colors, decode_image
 
-# Waymo's format holds only Waymo's frames, and has its own tests.
-NAMES = [*(name for name in FORMATS.built_in if name != "waymo"), "npz", "lines"]
+# Waymo's format holds only Waymo's frames, and MOT's only boxes. They have their own tests.
+NAMES = [*(name for name in FORMATS.built_in if name not in ("waymo", "mot")), "npz", "lines"]
 SEQUENCES, LENGTH = ("0002", "0010"), 3
 
 
@@ -69,9 +69,9 @@ def as_evaluate_does(name, folder, frames):
 
 
 def predict_one(name, folder, frames, image_names=(), labels=KITTI_STEP):
-    writer = ResultWriter(folder, labels, name)
-    for index, panoptic in enumerate(frames):
-        writer.write(panoptic, image_names[index] if image_names else None)
+    writer = ResultWriter(folder, labels, [name], image_names)
+    for panoptic in frames:
+        writer.write(panoptic)
     writer.close()
     return folder
 
@@ -105,14 +105,15 @@ def test_every_writer_is_read_by_score_and_track(name, write, truth, score, cli,
     # DVPS's PNGs are recognised only as that benchmark's results.
     flags = ["--format=dvps"] if (name, write) == ("dvps", as_evaluate_does) else []
     before = score(truth, ours, *flags)
-    assert before["pq"] == 1 and before["aq"] < 1
+    assert before["pq_things"] == 1 and before["aq"] < 1
+    assert (before["pq"] == 1) == FORMATS[name].holds.stuff
     assert score(truth, ours, f"--format={name}")["aq"] == before["aq"]
 
     tracked = tmp_path / "tracked"
     cli("track", "--dataset=kitti_step", f"--predictions={ours}", f"--output={tracked}", *flags)
     assert listed(tracked) == listed(ours)
     after = score(truth, tracked, *flags)
-    assert after["vpq"] == after["aq"] == 1 and after["format"] == before["format"]
+    assert after["vpq_things"] == after["aq"] == 1 and after["format"] == before["format"]
 
 
 def test_every_writer_is_read_by_compare(truth, cli, tmp_path, monkeypatch):
@@ -125,7 +126,7 @@ def test_every_writer_is_read_by_compare(truth, cli, tmp_path, monkeypatch):
     words = ("--dataset=kitti_step", f"--truth={truth}", f"--output={tmp_path}/out")
     cli("compare", *words, "--format=dvps-as_evaluate_does=dvps", *runs)
     scores = json.loads((tmp_path / "out/scores.json").read_text())
-    assert [run["vpq"] for run in scores.values()] == [1] * len(runs)
+    assert [run["vpq_things"] for run in scores.values()] == [1] * len(runs)
 
 
 @pytest.mark.parametrize("name", ["cityscapes_dvps", "cityscapes"])
@@ -218,14 +219,14 @@ def test_mistakes_with_formats(truth, score, cli, tmp_path):
     words = ("--model=none", "--input=none", f"--output={tmp_path}/out", "--format=np")
     assert "step, boxes, lines, npz" in cli("predict", *words, fails=True)
     with pytest.raises(UserError, match="only evaluate writes it"):
-        ResultWriter(tmp_path / "out", KITTI_STEP, "waymo")
+        ResultWriter(tmp_path / "out", KITTI_STEP, ["waymo"])
     assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize("name", ["coco", "vpsnet", "vipseg"])
 def test_memory_stays_flat_while_predict_writes(name, tmp_path):
     frame = row(" ".join(f"c{number}" for number in range(1, 11)))
-    writer = ResultWriter(tmp_path, LABELS, name)
+    writer = ResultWriter(tmp_path, LABELS, [name])
     writer.write(frame)
     tracemalloc.start()
     for _ in range(100):
@@ -239,3 +240,25 @@ def test_memory_stays_flat_while_predict_writes(name, tmp_path):
 def test_the_table_imports_no_slow_library():
     code = "import sys, vps_jax.formats.reading; print({'jax', 'google.protobuf'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_the_listing_of_step_pngs_has_their_ids(tmp_path):
+    ours = predict_one("step", tmp_path, [street(0, (1, 300))], ["shot 1.jpg"])
+    (annotation,) = json.loads((ours / "panoptic.json").read_text())["annotations"]
+    codes = decode_colors((ours / "panoptic" / annotation["file_name"]).read_bytes())
+    assert annotation["file_name"] == "shot 1.png"
+    assert {x["id"]: x["area"] for x in annotation["segments_info"]} == {
+        code: area for code, area in zip(*np.unique_counts(codes)) if code != VOID
+    }
+
+
+def test_several_formats_from_one_prediction(truth, score, tmp_path):
+    for sequence in SEQUENCES:
+        formats = ["mot", "step", "coco", "mots_txt"]
+        writer = ResultWriter(tmp_path / "ours" / sequence, KITTI_STEP, formats, name=sequence)
+        for time in range(LENGTH):
+            writer.write(street(time))
+        writer.close()
+    assert score(truth, tmp_path / "ours")["vpq"] == 1
+    assert len((tmp_path / "ours/0002/mot/0002.txt").read_text().splitlines()) == 2 * LENGTH
+    assert (tmp_path / "ours/0002/mots_txt/instances_txt/0002.txt").exists()

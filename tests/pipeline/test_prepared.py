@@ -84,7 +84,7 @@ def test_a_failed_build_leaves_nothing_and_an_edit_gets_a_new_copy(tmp_path):
     write_tree(root, {edited: png(np.zeros((5, 5, 3), np.uint8))})
     with pytest.raises(UserError, match=re.escape(edited) + " is 5×5"):
         prepared.prepare(kitti, Source(str(root)), data_dir)
-    assert not [path for path in (tmp_path / "tfds").rglob("*") if path.is_file()]
+    assert not [path for path in (tmp_path / "tfds").rglob("[!.]*") if path.is_file()]
 
     for label in 1, 2:
         write_tree(

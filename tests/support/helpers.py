@@ -41,7 +41,7 @@ def png(pixels):
 
 
 def step_pixels(semantic, instance):
-    return np.stack([semantic, instance // 256, instance % 256], -1).astype(np.uint8)
+    return np.stack([semantic, *np.divmod(np.int32(instance), 256)], -1).astype(np.uint8)
 
 
 def rgb_pixels(ids):

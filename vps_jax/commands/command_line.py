@@ -19,6 +19,7 @@ COMMANDS = (
     "score",
     "track",
     "compare",
+    "convert",
     "import",
     "export",
 )

@@ -33,12 +33,12 @@ def run(args: flags.FlagValues, *operands: str) -> None:
     from vps_jax.evaluation.compare import score_runs
     from vps_jax.evaluation.compare_report import write_comparison
 
-    dataset, split = open_truth(args)
+    dataset, split, split_name = open_truth(args)
     predictions = {}
     for name, path in paths.items():
         with about(name):
             spec = formats.get(name, formats.get("", ""))
             predictions[name] = read_predictions(path, dataset, split, spec)
     runs = score_runs(dataset, split, predictions)
-    print(write_comparison(output, f"{dataset.name}, {args.split}", runs, split))
+    print(write_comparison(output, f"{dataset.name}, {split_name}", runs, split))
     print(f"\nReport: {output / 'report.html'}")

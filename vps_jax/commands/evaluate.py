@@ -28,6 +28,12 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "details", None, "A JSON file with a Waymo submission's fields.", flag_values=values
     )
+    flags.DEFINE_string(
+        "format",
+        None,
+        "The format for --output. The default is the benchmark's own.",
+        flag_values=values,
+    )
     flags.DEFINE_bool("flip", False, "Also average over mirrored frames.", flag_values=values)
     flags.DEFINE_list(
         "scales", [], "Also average over these scales, such as 0.75,1.25.", flag_values=values
@@ -41,6 +47,7 @@ def run(args: flags.FlagValues) -> None:
     from vps_jax.datasets import get_dataset
     from vps_jax.datasets.base import Source, submission_writer
     from vps_jax.evaluation import evaluate as evaluation
+    from vps_jax.formats import get_format
     from vps_jax.inference.predictor import Predictor
     from vps_jax.pipeline import prepared
     from vps_jax.runtime import hosts
@@ -48,6 +55,8 @@ def run(args: flags.FlagValues) -> None:
 
     check_json_target(args.json)
     output = args.output and check_unused(args.output)
+    if args.format and get_format(args.format) and not output:
+        raise UserError("--format is that of --output. Give that too.")
     hosts.join()
     if output and jax.process_count() > 1:
         raise UserError("--output needs all the predictions in one place. Run it on one host.")
@@ -67,7 +76,9 @@ def run(args: flags.FlagValues) -> None:
             f"the {args.split} split of {dataset.name} has no labels to score against. "
             "For a test split, --output alone writes the submission."
         )
-    submission = output and submission_writer(output, dataset, split, args.split, args.details)
+    submission = output and submission_writer(
+        output, dataset, split, args.split, args.details, args.format
+    )
     write = submission.write if submission else None
     scores = evaluation.evaluate(
         predictor, dataset, split, on_prediction=write, stitching=args.stitching

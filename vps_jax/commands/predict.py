@@ -22,10 +22,10 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "rig", None, "The cameras' calibration file; see docs/cameras.md.", flag_values=values
     )
-    flags.DEFINE_string(
+    flags.DEFINE_list(
         "format",
         "coco",
-        "The format of the label maps, such as coco or step; see docs/predict.md.",
+        "The formats of the masks, with commas between; see docs/formats.md.",
         flag_values=values,
     )
 
@@ -35,7 +35,8 @@ def run(args: flags.FlagValues) -> None:
     from vps_jax.formats import get_format
     from vps_jax.io.video import read_video
 
-    get_format(args.format)  # A mistyped name is refused before the model loads.
+    for name in args.format or [""]:  # A mistyped name is refused before the model loads.
+        get_format(name)
     output, rig = check_unused(args.output), args.rig and read_rig(args.rig)
     videos = [read_video(path) for text in args.input for path in split_paths(text)]
     if not videos or (rig and len(rig) != len(videos)):

@@ -16,6 +16,7 @@ def run(args: flags.FlagValues) -> None:
     from vps_jax.datasets import get_dataset
     from vps_jax.datasets.base import Dataset, Source
     from vps_jax.pipeline import census, prepared
+    from vps_jax.pipeline.audit import audit
 
     def prepare_and_describe(dataset: Dataset) -> None:
         required = () if dataset.download else ["train"]
@@ -23,6 +24,7 @@ def run(args: flags.FlagValues) -> None:
         print(census.count_table(copy.metadata["counts"], copy.labels))
         for split, reason in copy.metadata["left_out"].items():
             print(f"\nThe {split} split is left out: {reason}")
+        print("", *audit(copy), sep="\n")
         print(f"\nPrepared: {copy.path}\nCheck the labels in {copy.path / 'contact_sheet.jpg'}")
 
     dataset, source = get_dataset(args.dataset), Source(args.source)

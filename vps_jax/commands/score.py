@@ -16,7 +16,7 @@ def run(args: flags.FlagValues) -> None:
     from vps_jax.evaluation import score as scoring
 
     check_json_target(args.json)
-    dataset, split = open_truth(args)
+    dataset, split, split_name = open_truth(args)
     scores = scoring.score(dataset, split, args.predictions, args.format)
     print(f"Read as {scores['format']}.\n")
-    show_scores({"dataset": dataset.name, "split": args.split, **scores}, args.json)
+    show_scores({"dataset": dataset.name, "split": split_name, **scores}, args.json)

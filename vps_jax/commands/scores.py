@@ -13,17 +13,26 @@ if TYPE_CHECKING:
     from vps_jax.datasets.base import Dataset, Split
 
 
-def open_truth(args: flags.FlagValues) -> tuple[Dataset, Split]:
+def open_truth(args: flags.FlagValues) -> tuple[Dataset, Split, str]:
+    """The data set, what there is to score against, and the name of that split."""
     from vps_jax.datasets import get_dataset
-    from vps_jax.datasets.base import Source
+    from vps_jax.datasets.base import Source, Split
 
     dataset, truth = get_dataset(args.dataset), Source(args.truth)
     if dataset.download and not truth.paths:
         raise UserError(f"give --truth, the folder or zips with the labels of {dataset.name}.")
-    split = dataset.open(truth, args.split)
+    if whole := dataset.whole and dataset.whole(
+        truth, args.split if args["split"].present else None
+    ):
+        split = Split(dataset.labels(truth), whole)
+        print(f"Scoring all {len(whole)} sequences of the truth.")
+    else:
+        split = dataset.open(truth, args.split)
+    for note in dataset.notes(truth):
+        print(note)
     if not any(frame.label for sequence in split.sequences for frame in sequence.frames):
         raise UserError(f"this split of {dataset.name} has no labels to score against.")
-    return dataset, split
+    return dataset, split, "all" if whole else args.split
 
 
 def check_json_target(path: str | None) -> None:

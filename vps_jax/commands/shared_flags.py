@@ -49,7 +49,7 @@ _DEFINITIONS: dict[str, Callable[..., object]] = {
     ),
     "json": _text("Also write the scores to this file, as fractions."),
     "format": _text(
-        "FORMAT[:train_ids|:label_ids]; see docs/scoring.md. By default it is recognised.", ""
+        "FORMAT[:train_ids|:label_ids]; see docs/formats.md. By default it is recognised.", ""
     ),
 }
 

@@ -6,7 +6,7 @@ import itertools
 import os
 import pathlib
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from vps_jax.cameras.calibration import Calibration
 from vps_jax.config.run_settings import SceneSettings
 from vps_jax.errors import UserError, name_some
 from vps_jax.formats import Destination, Masks, MaskSource, Writer, get_format
+from vps_jax.formats.base import Origin
+from vps_jax.formats.pairing import Key
 from vps_jax.formats.reading import read_masks
 from vps_jax.io.files import File, FileTree, split_paths
 from vps_jax.io.images import decode_image
@@ -21,6 +23,7 @@ from vps_jax.metrics.scorer import ScoringProtocol
 from vps_jax.structures import DEFAULT_RATE, LabelSpace, Panoptic
 
 SPLITS = ("train", "val", "test")
+_NO_ORIGIN = Origin()
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -33,6 +36,9 @@ class Frame:
     flow: Callable[[], np.ndarray] | None = None  # [H, W, 2] (dy, dx) to the frame before.
     coverage: Callable[[], np.ndarray] | None = None  # [H, W] uint8: cameras that see each pixel.
     hidden: Callable[[], np.ndarray] | None = None  # [H, W] bool: labelled, and out of sight.
+    # In place of `label` for scoring, where the benchmark's scorer reads its files another way.
+    scored_label: Callable[[], Panoptic] | None = None
+    origin: Origin = _NO_ORIGIN  # What the labels' listing says of it.
 
     @property
     def scored(self) -> bool:
@@ -96,6 +102,13 @@ class Source:
     def __init__(self, paths: str = "", scenes: Mapping[str, Any] | None = None) -> None:
         self.paths = [os.path.abspath(os.path.expanduser(path)) for path in split_paths(paths)]
         self.scenes = dict(sorted((scenes or SceneSettings().to_dict()).items()))
+        self._kept: dict[Any, Any] = {}
+
+    def once[T](self, read: Callable[[Self], T]) -> T:
+        """`read(self)`, kept for the next call."""
+        if read not in self._kept:
+            self._kept[read] = read(self)
+        return self._kept[read]
 
     @functools.cached_property
     def files(self) -> FileTree:
@@ -129,6 +142,17 @@ class Dataset(NamedTuple):
     description: str = ""
     citation: str = ""
     homepage: str = ""
+    # Sentences on how a source was understood.
+    notes: Callable[[Source], list[str]] = lambda source: []
+    revision: int = 0  # Raised when its reader gives other content for the same source.
+    # From the split that was named, if any: other sequences for `score` to read, or none.
+    whole: Callable[[Source, str | None], list[FrameSequence]] | None = None
+    # Names by class number, for results that bring no list. By default its classes' own numbers.
+    categories: Mapping[int, str] | None = None
+    own_classes: bool = False  # Whether it is a user's; see `MaskSource.own_classes`.
+    open_ended: bool = (
+        False  # Whether its labels leave out a sequence's last frames if they're empty.
+    )
 
     def open(self, source: Source, split: str) -> Split:
         if source.paths and not self.download:
@@ -161,18 +185,37 @@ def read_predictions(path: str, dataset: Dataset, split: Split, format_spec: str
     for sequence in split.sequences:
         cameras = scenes.setdefault(sequence.scene or sequence.name, {})
         cameras[sequence.name] = [frame.name for frame in sequence.frames]
+    labels, origins = split.labels, _origins(split)
+    readers = {(s.name, f.name): f.label for s in split.sequences for f in s.frames if f.label}
+    numbers = dict(zip(labels.label_ids or range(len(labels)), labels.names))
+    listed = next((origin.categories for origin in origins.values() if origin.categories), None)
     source = MaskSource(
         FileTree([path]),
-        split.labels,
-        wanted=[(s.name, frame.name) for s in split.sequences for frame in s.frames if frame.label],
+        labels,
+        wanted=list(readers),
         scenes=scenes,
         benchmark_format=dataset.submission,
         clip_in_name=dataset.clip_in_name,
         train_ids=dataset.train_ids,
         format=format_name,
         numbering=numbering,
+        origins=origins,
+        categories=listed or dataset.categories or numbers,
+        size_of=lambda key: readers[key]().slots.shape if key in readers else None,  # type: ignore[arg-type,return-value]
+        open_ended=dataset.open_ended,
+        own_classes=dataset.own_classes,
     )
     return read_masks(source)
+
+
+def _origins(split: Split) -> dict[Key, Origin]:
+    return {
+        (sequence.name, frame.name): (
+            frame.origin._replace(position=index) if frame.origin.position is None else frame.origin
+        )
+        for sequence in split.sequences
+        for index, frame in enumerate(sequence.frames)
+    }
 
 
 def submission_writer(
@@ -181,8 +224,9 @@ def submission_writer(
     split: Split,
     split_name: str,
     details: str | None = None,
+    format_name: str | None = None,
 ) -> Writer:
-    """Writes predictions for the split as the benchmark's scorer or server takes them."""
+    """Writes the split's predictions: by default as the benchmark's scorer or server takes them."""
     frames = [(s.name, frame.name) for s in split.sequences for frame in s.frames if frame.scored]
-    destination = Destination(folder, split.labels, split_name, frames, details)
-    return get_format(dataset.submission).writer(destination)
+    destination = Destination(folder, split.labels, split_name, frames, details, _origins(split))
+    return get_format(format_name or dataset.submission).writer(destination)

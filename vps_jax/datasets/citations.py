@@ -70,3 +70,11 @@ WAYMO = """\
   year = {2022}
 }
 """
+
+MOTS = """@inproceedings{voigtlaender2019mots,
+  title={{MOTS}: Multi-Object Tracking and Segmentation},
+  author={Voigtlaender, Paul and Krause, Michael and Osep, Aljosa and Luiten, Jonathon and
+    Sekar, Berin Balachandar Gnana and Geiger, Andreas and Leibe, Bastian},
+  booktitle={CVPR},
+  year={2019}
+}"""

@@ -1,12 +1,15 @@
 """COCO panoptic 2017."""
 
+import dataclasses
+import functools
 import posixpath
 
 from vps_jax.datasets import citations
 from vps_jax.datasets.base import Dataset, Frame, FrameSequence, Source, labelled_frame
 from vps_jax.errors import UserError, name_some
+from vps_jax.formats.base import Origin
 from vps_jax.formats.categories import read_categories
-from vps_jax.formats.segment_ids import decode_true_rgb_ids
+from vps_jax.formats.segment_ids import decode_scored_rgb_ids, decode_true_rgb_ids
 from vps_jax.io.json_files import json_fields
 from vps_jax.metrics.scorer import ScoringProtocol
 from vps_jax.structures import VOID, LabelSpace
@@ -33,33 +36,37 @@ def _read(source: Source, split: str) -> list[FrameSequence]:
     listing = source.files.one(rf"{name}2017\.json")
     if listing is None:
         return []
-    images = source.files.find(rf"{split}2017/(\d+)\.jpg")
+    images = source.files.find(rf"{split}2017/([^/]+)\.jpg")
     with json_fields(listing) as content:
-        names = sorted(map(_stem, content["images"]))
-        segments = {
-            _stem(entry): entry["segments_info"] for entry in content.get("annotations", [])
-        }
+        ids = {_stem(image): image.get("id", _stem(image)) for image in content["images"]}
+        entries = {x.get("image_id", ids.get(_stem(x))): x for x in content.get("annotations", [])}
+        pngs = {name: _stem(entries[number]) for name, number in ids.items() if number in entries}
+        segments = {name: entries[ids[name]]["segments_info"] for name in pngs}
+    names = sorted(ids)
     if split == "test":
         return [
-            FrameSequence(name, [Frame(name, images.get(name), withheld=True)]) for name in names
+            FrameSequence(
+                name,
+                [Frame(name, images.get(name), withheld=True, origin=Origin(image_id=ids[name]))],
+            )
+            for name in names
         ]
 
-    labels, maps = _labels(source), source.files.find(rf"panoptic_{split}2017/(\d+)\.png")
-    if missing := [name for name in names if name not in maps or name not in segments]:
+    labels, maps = _labels(source), source.files.find(rf"panoptic_{split}2017/([^/]+)\.png")
+    if missing := [name for name in names if pngs.get(name) not in maps]:
         raise UserError(f"COCO has no {split} annotation or label PNG for {name_some(missing, 3)}.")
-    frames = (
-        labelled_frame(
-            name,
-            images.get(name),
-            maps[name],
-            decode_true_rgb_ids,
-            segments[name],
-            labels,
-            listing=listing,
+
+    def frame(name: str) -> Frame:
+        file, given = maps[pngs[name]], (segments[name], labels)
+        return dataclasses.replace(
+            labelled_frame(
+                name, images.get(name), file, decode_true_rgb_ids, *given, listing=listing
+            ),
+            scored_label=functools.partial(file.decode, decode_scored_rgb_ids, *given),
+            origin=Origin(image_id=ids[name]),
         )
-        for name in names
-    )
-    return [FrameSequence(frame.name, [frame]) for frame in frames]
+
+    return [FrameSequence(name, [frame(name)]) for name in names]
 
 
 COCO_PANOPTIC = Dataset(

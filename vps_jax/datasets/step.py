@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from vps_jax.datasets import citations, label_spaces
 from vps_jax.datasets.base import Dataset, Frame, FrameSequence, Source, labelled_frame
 from vps_jax.errors import UserError
+from vps_jax.formats.mots import KITTI_CLASSES
 from vps_jax.formats.step import decode_step
 from vps_jax.io.files import File, natural_key
 from vps_jax.io.images import IMAGE_SUFFIX
@@ -61,6 +62,7 @@ def _dataset(name: str, title: str, labels: LabelSpace, images: str) -> Dataset:
         description=f"{title}: {images}, with a class for every pixel and a track id for "
         "every object.",
         citation=citations.STEP,
+        categories=KITTI_CLASSES,
         homepage="https://github.com/google-research/deeplab2",
     )
 

@@ -81,7 +81,8 @@ def at_model_spacing(
 def _read(frame: Frame) -> View:
     image = frame.read_image()
     flow = frame.flow() if frame.flow else None
-    return View(image, frame.read_label(image), flow, frame.read_coverage())
+    truth = frame.scored_label() if frame.scored_label else frame.read_label(image)
+    return View(image, truth, flow, frame.read_coverage())
 
 
 def _side_by_side(frame: np.ndarray, results: list[Panoptic], labels: LabelSpace) -> np.ndarray:

@@ -5,7 +5,23 @@ also decodes the ground truth of the benchmarks that use it.
 """
 
 from vps_jax.errors import choose
-from vps_jax.formats import cityscapes, coco, deeplab2, dvps, step, vipseg, vpsnet, waymo
+from vps_jax.formats import (
+    cityscapes,
+    coco,
+    coco_instances,
+    cvat,
+    deeplab2,
+    dvps,
+    indexed,
+    mot,
+    mots,
+    scalabel,
+    step,
+    vipseg,
+    vpsnet,
+    waymo,
+    ytvis,
+)
 from vps_jax.formats.base import Destination, Format, Masks, MaskSource, Writer
 from vps_jax.formats.frame_files import file_per_frame
 from vps_jax.registry import Registry, instance_of
@@ -27,11 +43,19 @@ _BUILT_IN = {
     "vipseg": vipseg.VIPSEG,
     "coco": coco.COCO,
     "cityscapes": cityscapes.CITYSCAPES,
+    "coco_instances": coco_instances.COCO_INSTANCES,
+    "ytvis": ytvis.YTVIS,
+    "scalabel": scalabel.SCALABEL,
     "vpsnet": vpsnet.VPSNET,
+    "cvat": cvat.CVAT,
+    "mots_txt": mots.MOTS_TXT,
+    "mots_png": mots.MOTS_PNG,
+    "mot": mot.MOT,
     "two_channel_numpy_array": deeplab2.TWO_CHANNEL_NUMPY_ARRAY,
     "two_channel_png": deeplab2.TWO_CHANNEL_PNG,
     "three_channel_png": step.STEP,
     "dvps": dvps.DVPS,
+    "indexed": indexed.INDEXED,
     "step": step.STEP,
 }
 FORMATS = Registry("formats", _BUILT_IN, instance_of(Format))

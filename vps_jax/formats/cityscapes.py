@@ -28,4 +28,10 @@ def decode_instance_ids(content: bytes, labels: LabelSpace) -> Panoptic:
     return Panoptic.from_codes(decode_values(content), decode)
 
 
-CITYSCAPES = Format(COCO.read, functools.partial(CocoWriter, stem="cityscapes_panoptic"))
+CITYSCAPES = Format(
+    COCO.read,
+    functools.partial(CocoWriter, stem="cityscapes_panoptic"),
+    None,
+    COCO.classes,
+    COCO.holds,
+)

@@ -12,6 +12,12 @@ from vps_jax.io.images import check_frame_size
 from vps_jax.structures import Panoptic
 
 
+def decode_two_channel_png(content: bytes) -> Panoptic:
+    """B counts as the id's high byte, so a file with three channels keeps its segments too."""
+    panoptic = step.decode_unchecked(content)
+    return panoptic._replace(track_ids=panoptic.track_ids >> 8 | (panoptic.track_ids & 255) << 8)
+
+
 def encode_two_channel_png(panoptic: Panoptic) -> bytes:
     if panoptic.track_ids.max() > 255:
         raise UserError("over 255 tracks don't fit two_channel_png. Use three_channel_png.")
@@ -36,9 +42,7 @@ def _encode_array(panoptic: Panoptic) -> bytes:
     return content.getvalue()
 
 
-# Read as STEP, an id comes out as 256 times itself. The segments are the same, and files that
-# turn out to have three channels are read rightly too.
 TWO_CHANNEL_PNG = file_per_frame(
-    ".png", step.decode_unchecked, encode_two_channel_png, recognise=False
+    ".png", decode_two_channel_png, encode_two_channel_png, recognise=False
 )
 TWO_CHANNEL_NUMPY_ARRAY = file_per_frame(".npy", _decode_array, _encode_array)

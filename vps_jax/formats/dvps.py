@@ -12,7 +12,7 @@ import numpy as np
 from vps_jax.errors import UserError
 from vps_jax.formats import step
 from vps_jax.formats.base import Destination, Format, Masks, MaskSource, Writer
-from vps_jax.formats.deeplab2 import encode_two_channel_png
+from vps_jax.formats.deeplab2 import decode_two_channel_png, encode_two_channel_png
 from vps_jax.formats.frame_files import read_frame_files
 from vps_jax.formats.numbering import Numbering, pixel_numberings
 from vps_jax.formats.pairing import shortest_name
@@ -54,7 +54,7 @@ def _recognise(source: MaskSource) -> bool:
 
 
 def _read(source: MaskSource) -> Masks:
-    return read_frame_files(source, ".png", step.decode_unchecked, [_numbering(source)])
+    return read_frame_files(source, ".png", decode_two_channel_png, [_numbering(source)])
 
 
 class DvpsWriter(Writer):

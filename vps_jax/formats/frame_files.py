@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from vps_jax.errors import about
 from vps_jax.formats import vip_pairs
@@ -36,8 +36,8 @@ def file_per_frame(suffix: str, decode: Decoder, encode: Encoder, recognise: boo
 
 def find_frame_files(source: MaskSource, suffix: str, usual_folder: str) -> dict[str, File]:
     """The files in `usual_folder` if there are any, or else all that have this suffix."""
-    inside = source.find(rf"{usual_folder}/(.+){re.escape(suffix)}")
-    return inside or source.find(rf"([^/]+/[^/]+){re.escape(suffix)}")
+    inside = source.find(rf"(.*/{usual_folder}/.+){re.escape(suffix)}")
+    return inside or source.find(rf"(.+){re.escape(suffix)}")
 
 
 def read_frame_files(
@@ -48,7 +48,7 @@ def read_frame_files(
     encode: Encoder | None = None,
 ) -> Masks:
     """Reads DeepLab2's output folders too. With `encode`, the files can be rewritten in place."""
-    found = find_frame_files(source, suffix, "raw_panoptic")
+    found = find_frame_files(source, suffix, "(?:raw_panoptic|panoptic_maps)")
     files, next_views = vip_pairs.pair_files(source, found, suffix)
     used = ((file.path, set(file.decode(decode).classes.tolist())) for file in files.values())
     numbering, labels = choose_numbering(source, numberings, used), source.labels
@@ -97,11 +97,17 @@ class Rewriter(Writer):
         source: MaskSource,
         files: Mapping[Key, File],
         encode: Callable[[Key, Panoptic], bytes],
+        copied: Iterable[File] = (),
     ) -> None:
         super().__init__(destination)
+        self._copied = copied
         self._source, self._files, self._encode = source, files, encode
 
     def write(self, sequence: str, frame: str, panoptic: Panoptic) -> None:
         file = self._files[sequence, frame]
         with about(file.path):
             self.save(self._source.name_of(file), self._encode((sequence, frame), panoptic))
+
+    def finish(self) -> None:
+        for file in self._copied:
+            self.save(self._source.name_of(file), file.read())

@@ -1,10 +1,14 @@
 """Decides which frame a prediction's file belongs to."""
 
+import collections
+import itertools
 import posixpath
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from vps_jax.errors import UserError, name_some
-from vps_jax.io.files import natural_key
+from vps_jax.formats.splits import split_named
+from vps_jax.io.files import File, natural_key, same_content
 
 Key = tuple[str, str]  # Sequence and frame.
 
@@ -20,15 +24,50 @@ def shortest_name(sequence: str, frame: str) -> str:
     return frame if f"{frame}_".startswith(f"{sequence}_") else f"{sequence}/{frame}"
 
 
+def is_still(sequence: str, frame: str) -> bool:
+    return posixpath.basename(sequence) == frame
+
+
+def in_order(keys: Iterable[Key]) -> list[Key]:
+    return sorted(keys, key=lambda key: (natural_key(key[0]), key[0], natural_key(key[1])))
+
+
 def keys_of_files(paths: Iterable[str], clip_in_name: bool) -> list[Key]:
     """The frames that these files stand for, in order, for when there is no truth to go by.
 
     A folder is a sequence. With `clip_in_name`, the start of a file's name says its sequence.
     """
-    keys = {folder_and_name(path) for path in paths}
+    keys = {(posixpath.dirname(path), folder_and_name(path)[1]) for path in paths}
     if clip_in_name:
         keys = {(name.partition("_")[0] if "_" in name else folder, name) for folder, name in keys}
-    return sorted(keys, key=lambda key: (natural_key(key[0]), key[0], natural_key(key[1])))
+    return in_order(keys)
+
+
+def shared_ending(first: str, second: str) -> int:
+    """How many folders two paths have in common, counted from their ends."""
+    pairs = zip(reversed(first.split("/")), reversed(second.split("/")))
+    return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+
+
+def frame_numbers(
+    names: Sequence[str], positions: Sequence[int | None], numbered: str
+) -> list[int]:
+    """What a format without names calls each frame of a sequence; see `Masks.numbered`.
+
+    Where the names don't give the numbers, positions do. CVAT's own names always give them.
+    """
+    pattern = r"frame_0*(\d{1,6})" if numbered == "positions" else r"(?:frame_)?0*(\d{1,6})"
+    numbers = [int(match[1]) for name in names if (match := re.fullmatch(pattern, name))]
+    if len(set(numbers)) == len(names):
+        return numbers
+    return [index if position is None else position for index, position in enumerate(positions)]
+
+
+def by_sequence(keys: Iterable[Key]) -> dict[str, list[str]]:
+    frames = collections.defaultdict(list)
+    for sequence, frame in keys:
+        frames[sequence].append(frame)
+    return dict(frames)
 
 
 class Pairing:
@@ -36,8 +75,27 @@ class Pairing:
 
     def __init__(self, keys: Sequence[Key]) -> None:
         self.keys = list(keys)
-        self._by_name = {key[1]: key for key in keys if shortest_name(*key) == key[1]}
-        self._by_folder = {(posixpath.basename(key[0]), key[1]): key for key in keys}
+        self._exact = set(keys)
+        self._by_name = collections.defaultdict(list)
+        self._by_folder = collections.defaultdict(list)
+        for key in keys:
+            self._by_folder[posixpath.basename(key[0]), key[1]].append(key)
+            if shortest_name(*key) == key[1] or is_still(*key):
+                self._by_name[key[1]].append(key)
+
+    def frame_of(self, path: str) -> Key | None:
+        """Of the frames in folders of one name, that whose outer folders fit best too."""
+        folder, name = folder_and_name(path)
+        if (key := (posixpath.dirname(path), name)) in self._exact:
+            return key
+        keys = self._by_folder.get((folder, name)) or self._by_name.get(name, [])
+        if len(keys) < 2:
+            return next(iter(keys), None)
+        path = path.replace(".zip/", "/")
+        own = posixpath.dirname(path) + ("" if (folder, name) in self._by_folder else f"/{name}")
+        outer = {split_named(part) or part for part in own.split("/")}
+        fits = [(shared_ending(own, key[0]), key[0].partition("/")[0] in outer) for key in keys]
+        return keys[fits.index(max(fits))] if fits.count(max(fits)) == 1 else None
 
     def pair[T](
         self, items: Iterable[tuple[str, T]], what: str, spare: Mapping[Key, T] | None = None
@@ -64,10 +122,15 @@ class Pairing:
         paired: dict[Key, tuple[str, T]] = {}
         extra = []
         for path, item in items:
-            folder, name = folder_and_name(path)
-            key = self._by_folder.get((folder, name)) or self._by_name.get(name)
-            if key is None:
+            if (key := self.frame_of(path)) is None:
                 extra.append(path)
-            elif paired.setdefault(key, (path, item))[0] != path:
-                raise UserError(f"{paired[key][0]} and {path} are both {what}s of {'/'.join(key)}.")
+                continue
+            first_path, first = paired.setdefault(key, (path, item))
+            if isinstance(first, File) and isinstance(item, File):
+                if first is not item and not same_content(first, item):
+                    raise UserError(
+                        f"{first.path} and {item.path} are both {what}s of {'/'.join(key)}."
+                    )
+            elif first_path != path:
+                raise UserError(f"{first_path} and {path} are both {what}s of {'/'.join(key)}.")
         return {key: item for key, (_, item) in paired.items()}, extra

@@ -7,29 +7,31 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from vps_jax.errors import UserError
 from vps_jax.formats import FORMATS, get_format
-from vps_jax.formats.base import Destination, Masks, MaskSource, Reader, Writer
+from vps_jax.formats.base import Destination, Masks, MaskSource, Origin, Reader, Writer
 from vps_jax.formats.numbering import category_numberings
 from vps_jax.formats.pairing import Key, Pairing, folder_and_name
-from vps_jax.formats.result_folder import SEQUENCE, ResultWriter, frame_name
+from vps_jax.formats.regions import frame_size
+from vps_jax.formats.result_folder import SEQUENCE, ResultWriter, sequence_name
 from vps_jax.formats.segment_ids import (
-    THING_BASE,
     decode_rgb_ids,
 )
 from vps_jax.io.files import File, natural_key, search_path
 from vps_jax.io.json_files import parse_json, reading_fields
-from vps_jax.structures import Panoptic
+from vps_jax.structures import Panoptic, Size
 
 
 class ResultFolder(NamedTuple):
     """A result folder that is being read, as its panoptic.json describes it."""
 
     listing: File
+    video: str
     format: str
+    other_formats: list[str]
     class_names: tuple[str, ...]
+    keys: list[Key]  # What its format calls the frames.
+    sizes: list[Size]
     image_names: list[str]  # Of the input's frames. Those of a video file are numbers.
     segments: list[Any]  # Each frame's `segments_info`.
 
@@ -54,14 +56,19 @@ def find_result_folders(source: MaskSource) -> list[ResultFolder]:
                 segments = [annotation["segments_info"] for annotation in content["annotations"]]
                 if not images or len(images) != len(segments):
                     raise UserError(f"{len(segments)} annotations for {len(images)} images.")
-            folders.append(ResultFolder(file, name, classes, images, segments))
+                video = str(content["info"].get("video", SEQUENCE))
+                sequence = sequence_name(name, video)
+                keys = [
+                    (sequence, folder_and_name(x["file_name"])[1]) for x in content["annotations"]
+                ]
+                if len(set(keys)) < len(keys):
+                    raise UserError("two annotations have one file_name.")
+                sizes = [frame_size(image["height"], image["width"]) for image in content["images"]]
+                others = [str(other) for other in content["info"].get("other_formats", ())]
+            folders.append(
+                ResultFolder(file, video, name, others, classes, keys, sizes, images, segments)
+            )
     return sorted(folders, key=lambda folder: natural_key(folder.path))
-
-
-def _with_track_ids(content: bytes, segments: Any, class_of: Mapping[int, int]) -> Panoptic:
-    """These segment ids are our own, so they give the track ids back."""
-    panoptic = decode_rgb_ids(content, segments, class_of)
-    return panoptic._replace(track_ids=np.maximum(panoptic.track_ids - THING_BASE, 0))
 
 
 def _read_coco(folder: ResultFolder, source: MaskSource) -> Masks:
@@ -70,7 +77,7 @@ def _read_coco(folder: ResultFolder, source: MaskSource) -> Masks:
     class_of = category_numberings(source.labels)[0].class_of
     return Masks(
         {
-            key: functools.partial(file.decode, _with_track_ids, segments, class_of)
+            key: functools.partial(file.decode, decode_rgb_ids, segments, class_of)
             for (key, file), segments in zip(files.items(), folder.segments)
         }
     )
@@ -87,14 +94,19 @@ def _read_folder(source: MaskSource, folder: ResultFolder) -> Masks:
             f"{folder.listing.path} lists other classes than the data set's. If only their names "
             f"differ, say so with --format={folder.format}:train_ids."
         )
+    others = (re.escape(f"{folder.path}/{name}/".lstrip("/")) for name in folder.other_formats)
     inner = MaskSource(
         source.tree,
         source.labels,
-        wanted=[(SEQUENCE, frame_name(index)) for index in range(len(folder.image_names))],
+        wanted=folder.keys,
         format=folder.format,
         numbering="train_ids",
         subfolder=posixpath.dirname(folder.listing.path),
-        ignored=(folder.listing,),
+        ignored=(
+            folder.listing,
+            *(x for other in others for x in source.find(f"{other}(.+)").values()),
+        ),
+        size_of=dict(zip(folder.keys, folder.sizes)).get,
     )
     if folder.format == "coco":
         return _read_coco(folder, inner)
@@ -154,9 +166,11 @@ class _FolderRewriter(Writer):
         place, folder = self._places[sequence]
         if sequence not in self._writers:
             path, labels = self.path_of(place), self.destination.labels
-            self._writers[sequence] = ResultWriter(path, labels, folder.format)
-        writer = self._writers[sequence]
-        writer.write(panoptic, folder.image_names[writer.count])
+            formats = [folder.format, *folder.other_formats]
+            self._writers[sequence] = ResultWriter(
+                path, labels, formats, folder.image_names, folder.video
+            )
+        self._writers[sequence].write(panoptic)
 
     def finish(self) -> None:
         for writer in self._writers.values():
@@ -173,7 +187,7 @@ def read_result_folders(source: MaskSource, folders: list[ResultFolder]) -> Mask
         readers = [read for part in parts for read in part.frames.values()]
         return masks._replace(frames=_paired_with_truth(source, folders, readers))
 
-    places = {}
+    places, origins = {}, {}
     for folder, part in zip(folders, parts):
         place = posixpath.dirname(source.name_of(folder.listing))
         sequence = place or posixpath.basename(folder.path)
@@ -182,4 +196,10 @@ def read_result_folders(source: MaskSource, folders: list[ResultFolder]) -> Mask
         if len(set(frames)) < len(frames):  # Such as 1.jpg beside 1.png.
             frames = [frame for _, frame in part.frames]
         masks.frames.update(zip(((sequence, frame) for frame in frames), part.frames.values()))
-    return masks._replace(rewriter=functools.partial(_FolderRewriter, places=places))
+        for position, (frame, image) in enumerate(zip(frames, folder.image_names)):
+            origins[sequence, frame] = Origin(
+                image if folder_and_name(image)[1] == frame else "", position
+            )
+    return masks._replace(
+        rewriter=functools.partial(_FolderRewriter, places=places), origins=origins
+    )

@@ -21,13 +21,14 @@ def pair_files(
 
     `found` has the files by their paths without the suffix.
     """
-    own = [(file.path, file) for stem, file in found.items() if not stem.endswith("_next")]
+    own_files = [file for stem, file in found.items() if not stem.endswith("_next")]
+    own = [(source.path_to_pair(file), file) for file in own_files]
     nexts = [
-        ("".join(file.path.rsplit("_next", 1)), file)
+        ("".join(source.path_to_pair(file).rsplit("_next", 1)), file)
         for stem, file in found.items()
         if stem.endswith("_next")
     ]
-    pairing = source.pairing((path for path, _ in own), suffix)
+    pairing = source.pairing(own_files, suffix)
     if not nexts:
         return pairing.pair(own, "prediction"), {}
     next_of = pairing.match(nexts, "prediction")[0]

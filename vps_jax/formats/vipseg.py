@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from vps_jax.formats.base import Format, MaskSource
+from vps_jax.formats.base import Format, Holds, MaskSource
 from vps_jax.formats.listings import (
     ListingWriter,
     NamedAnnotations,
     by_position,
-    find_listing,
+    find_listings,
     read_listed,
     with_annotations,
 )
@@ -35,8 +35,9 @@ def from_panomask(panomask: np.ndarray, labels: LabelSpace) -> Panoptic:
 
 
 def _recognise(source: MaskSource) -> bool:
-    listing = find_listing(source)
-    return listing is not None and {"video_id", "annotations"} <= listing.first_annotation.keys()
+    return any(
+        {"video_id", "annotations"} <= x.first_annotation.keys() for x in find_listings(source)
+    )
 
 
 def _by_video(videos: list[dict[str, Any]], keys: list[Key]) -> NamedAnnotations:
@@ -63,5 +64,8 @@ class VipsegWriter(ListingWriter):
 
 
 VIPSEG = Format(
-    functools.partial(read_listed, name_annotations=_by_video), VipsegWriter, _recognise
+    functools.partial(read_listed, name_annotations=_by_video),
+    VipsegWriter,
+    _recognise,
+    holds=Holds(scores=True, shared_ids=False),
 )

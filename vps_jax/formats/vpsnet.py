@@ -10,7 +10,7 @@ import zipfile
 import numpy as np
 
 from vps_jax.errors import UserError
-from vps_jax.formats.base import Format, MaskSource
+from vps_jax.formats.base import Format, Holds, MaskSource
 from vps_jax.formats.listings import ListingWriter, by_position, find_listing, read_listed
 from vps_jax.formats.pairing import shortest_name
 from vps_jax.formats.pixel_codes import check_classes
@@ -86,4 +86,5 @@ VPSNET = Format(
     functools.partial(read_listed, name_annotations=by_position, prefer_train_ids=True),
     VpsnetWriter,
     _recognise,
+    holds=Holds(scores=True, shared_ids=False),
 )

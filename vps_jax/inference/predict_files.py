@@ -13,7 +13,7 @@ from vps_jax.cameras.calibration import Calibration
 from vps_jax.cameras.panorama import panorama
 from vps_jax.display.overlays import overlay
 from vps_jax.errors import UserError
-from vps_jax.formats.result_folder import ResultWriter
+from vps_jax.formats.result_folder import SEQUENCE, ResultWriter
 from vps_jax.inference.predictor import Predictor
 from vps_jax.io.clock import Pairs
 from vps_jax.io.video import Video, VideoWriter
@@ -48,7 +48,7 @@ def predict_videos(
     predictor: Predictor,
     videos: Sequence[Video],
     output: pathlib.Path,
-    label_format: str = "coco",
+    formats: Sequence[str] = ("coco",),
     rig: Sequence[Calibration] | None = None,
     stitching: str | None = None,
 ) -> int:
@@ -67,6 +67,11 @@ def predict_videos(
     first = next(stream)  # Input that fails at once leaves no output behind.
     folders = [output / f"camera{i}" for i in range(len(videos))] if videos[1:] else [output]
 
+    def open_writer(folder: pathlib.Path, video: Video) -> ResultWriter:
+        path, names = video.path.resolve(), [file.name for file in video.files]
+        name = (path.name if path.is_dir() else path.stem).lstrip(".") or SEQUENCE
+        return ResultWriter(folder, predictor.labels, formats, names, name)
+
     def write_picture(views: list[tuple[np.ndarray, Panoptic]]) -> None:
         picture = panorama([overlay(*view, predictor.labels) for view in views], rig)
         movie.write(picture, gaps.popleft())
@@ -74,16 +79,14 @@ def predict_videos(
     def write(views: list[tuple[np.ndarray, Panoptic]]) -> None:
         """One task, so that Ctrl-C can't come between a frame's labels and its picture."""
         painted = painter.submit(write_picture, views)
-        for writer, video, (_, panoptic) in zip(writers, videos, views):
-            writer.write(panoptic, video.files[writer.count].name if video.files else None)
+        for writer, (_, panoptic) in zip(writers, views):
+            writer.write(panoptic)
         painted.result()
 
     with contextlib.ExitStack() as files:
         writers = [
-            files.enter_context(
-                contextlib.closing(ResultWriter(folder, predictor.labels, label_format))
-            )
-            for folder in folders
+            files.enter_context(contextlib.closing(open_writer(*each)))
+            for each in zip(folders, videos)
         ]
         movie = files.enter_context(
             contextlib.closing(VideoWriter(output / "overlay.mp4", videos[0].rate))

@@ -2,21 +2,24 @@
 
 import itertools
 import pathlib
+import re
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
 from vps_jax.datasets.base import Dataset
 from vps_jax.errors import UserError, about, name_some
 from vps_jax.formats import Destination, Masks, get_format
+from vps_jax.formats.conversion import write_all
 from vps_jax.formats.pairing import Key, Pairing
 from vps_jax.inference.track import track
+from vps_jax.io.clock import Pairs, with_seconds
 from vps_jax.io.files import File, FileTree, local_path
 from vps_jax.io.images import IMAGE_SUFFIX, decode_image
 from vps_jax.io.video import Video, read_video
-from vps_jax.runtime.progress import progress
 from vps_jax.runtime.threads import thread_map
-from vps_jax.structures import LabelSpace, Panoptic
+from vps_jax.structures import VOID, LabelSpace, Panoptic
 
 
 def find_frames(path: str, sequences: Mapping[str, list[Key]]) -> dict[str, Iterable[np.ndarray]]:
@@ -24,7 +27,7 @@ def find_frames(path: str, sequences: Mapping[str, list[Key]]) -> dict[str, Iter
     files: dict[Key, File] = {}
     keys = [key for group in sequences.values() for key in group]
     if local_path(path).is_dir() or path.lower().endswith(".zip"):
-        found = FileTree([path]).find(rf"([^/]+/[^/]+){IMAGE_SUFFIX}").values()
+        found = FileTree([path]).find(rf"(.+){IMAGE_SUFFIX}").values()
         files = Pairing(keys).match(((file.path, file) for file in found), "image")[0]
     if not (missing := ["/".join(key) for key in keys if key not in files]):
 
@@ -50,6 +53,44 @@ def _rate(dataset: Dataset, keys: list[Key], frames: object) -> float | None:
     return dataset.rate
 
 
+def _steps(keys: list[Key]) -> list[int]:
+    """How many frames each one comes after the last, by the numbers that end their names."""
+    numbers = [int(match[0]) for _, name in keys if (match := re.search(r"\d{1,18}$", name))]
+    gaps = np.diff(numbers)
+    if len(numbers) < len(keys) or not gaps.size or gaps.min() < 1:
+        return [1] * len(keys)
+    usual = np.quantile(gaps, 0.25, method="lower")
+    return [1, *(max(1, round(gap / usual)) for gap in gaps)]
+
+
+def _track_over_gaps(
+    results: Iterable[Panoptic],
+    steps: list[int],
+    images: Iterable[np.ndarray] | None,
+    tracker: str,
+    rate: float | None,
+) -> Iterator[Panoptic]:
+    """The frames that are missing before a result are one empty frame, as long as all of them."""
+    if max(steps) == 1:
+        return track(results, images, tracker, rate)
+
+    def filled() -> Iterator[tuple[Panoptic, tuple[Any, float]]]:
+        timed = with_seconds(itertools.repeat(None) if images is None else images, rate)
+        for result, step, (image, seconds) in zip(results, steps, timed):
+            if step > 1:
+                empty = result._replace(
+                    slots=np.zeros_like(result.slots),
+                    classes=np.full_like(result.classes, VOID),
+                    track_ids=0 * result.track_ids,
+                )
+                yield empty, (image, (step - 1) * seconds)
+            yield result, (image, seconds)
+
+    first, second = itertools.tee(filled())
+    tracked = track((result for result, _ in first), Pairs(item for _, item in second), tracker)
+    return itertools.compress(tracked, (x for step in steps for x in [False, True][step == 1 :]))
+
+
 def track_files(
     predictions: Masks,
     dataset: Dataset,
@@ -58,8 +99,9 @@ def track_files(
     tracker: str,
     frames: str | None,
     rate: float | None,
+    output_format: str | None = None,
 ) -> None:
-    """Writes the predictions to `output` with new ids, in the format and layout they came in."""
+    """Writes the predictions with new ids: by default in the format and layout they came in."""
     sequences = {k: list(g) for k, g in itertools.groupby(predictions.frames, lambda key: key[0])}
     videos = find_frames(frames, sequences) if frames else {}
 
@@ -71,22 +113,17 @@ def track_files(
     def tracked() -> Iterator[tuple[Key, Panoptic]]:
         for name, keys in sequences.items():
             video = videos.get(name)
+            own_rate = _rate(dataset, keys, video) if rate is None else rate
+            steps = [1] * len(keys) if isinstance(video, Video) else _steps(keys)
             with about(name):
-                results = track(
-                    thread_map(read, keys),
-                    video,
-                    tracker,
-                    _rate(dataset, keys, video) if rate is None else rate,
+                results = thread_map(read, keys)
+                yield from zip(
+                    keys, _track_over_gaps(results, steps, video, tracker, own_rate), strict=True
                 )
-                yield from zip(keys, results, strict=True)
 
-    def write(item: tuple[Key, Panoptic]) -> None:
-        (sequence, frame), panoptic = item
-        writer.write(sequence, frame, panoptic)
-
-    open_writer = predictions.rewriter or get_format(predictions.format).writer
-    writer = open_writer(Destination(output, labels, frames=list(predictions.frames)))
-    written = thread_map(write, tracked(), threads=0 if writer.thread_safe else 1)
-    for _ in progress(written, "track", len(predictions.frames), leave=False):
-        pass
-    writer.finish()
+    open_writer = None if output_format else predictions.rewriter
+    open_writer = open_writer or get_format(output_format or predictions.format).writer
+    destination = Destination(
+        output, labels, frames=list(predictions.frames), origins=predictions.origins
+    )
+    write_all(open_writer(destination), tracked(), "track")

@@ -67,6 +67,7 @@ class FileTree:
         self.sources = [os.path.abspath(os.path.expanduser(source)) for source in sources]
         self._files: list[File] = []
         self._stamps: dict[str, int] = {}  # Of the files on disk.
+        self._sizes: list[tuple[str, int]] = []  # Of those too.
         self._held = 0  # Bytes of zips in memory.
         for source in self.sources:
             if os.path.isdir(source):
@@ -91,16 +92,24 @@ class FileTree:
             if match := regex.search(search_path(file)):
                 key = match.groups() if regex.groups != 1 else match[1]
                 first = found.setdefault(key, file)
-                if first is not file and not _same_content(first, file):
+                if first is not file and not same_content(first, file):
                     raise UserError(
                         f"{first.path} and {file.path} differ, and either could be meant. "
                         "Remove one, or give a narrower path."
                     )
         return found
 
+    def inner_path(self, file: File) -> str:
+        """From its source down, with a zip as a folder. Among several, the source is named too."""
+        source = next(x for x in self.sources if f"{file.path}/".startswith(f"{x.rstrip('/')}/"))
+        if self.sources[1:] or source == file.path:
+            source = os.path.dirname(source)
+        return file.path[len(source) :].lstrip("/").replace(".zip/", "/")
+
     def digest(self) -> str:
         """Changes when a file is added, removed or edited."""
-        return hashlib.sha256(repr(sorted(self._stamps.items())).encode()).hexdigest()
+        state = sorted(self._stamps.items()), sorted(self._sizes)
+        return hashlib.sha256(repr(state).encode()).hexdigest()
 
     def is_on_disk(self, file: File) -> bool:
         return file.path in self._stamps
@@ -134,6 +143,7 @@ class FileTree:
     def _add(self, file: File, on_disk: bool, depth: int = 0) -> None:
         if on_disk:
             self._stamps[file.path] = file.stamp
+            self._sizes.append((file.path, file.size))
         if not file.path.lower().endswith(".zip") or depth == 2:
             self._files.append(file)
             return
@@ -160,7 +170,7 @@ def search_path(file: File) -> str:
     return file.path.replace(".zip/", "/")
 
 
-def _same_content(first: File, second: File) -> bool:
+def same_content(first: File, second: File) -> bool:
     """Large compressed images go by size, as there may be a hundred thousand of them."""
     by_size = first.size > 1 << 17 and first.path.lower().endswith((".png", ".jpg"))
     return first.size == second.size and (by_size or first.read() == second.read())

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 from jaxtyping import Integer, UInt8
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from vps_jax.errors import UserError
+from vps_jax.structures import Size
 
 IMAGE_SUFFIX = r"\.(?:png|jpe?g|bmp|webp|tiff?)"
 MAX_SIDE = 8192  # Pixels.
@@ -85,9 +86,48 @@ def decode_colors(content: bytes, allow_grey: bool = False) -> Integer[np.ndarra
     return codes
 
 
+def is_grey(content: bytes) -> bool:
+    """Whether a PNG has one channel, beside any alpha."""
+    return content[_BIT_DEPTH + 1 : _BIT_DEPTH + 2] in (b"\x00", b"\x04")
+
+
+def is_deep_grey(content: bytes) -> bool:
+    """Whether a PNG has one channel of 16 bits."""
+    return content[_BIT_DEPTH : _BIT_DEPTH + 2] == b"\x10\x00"
+
+
 def has_palette(content: bytes) -> bool:
     with _opened(content, ("PNG",)) as image:
         return image.mode == "P"
+
+
+def read_header(content: bytes) -> tuple[Size, int | None]:
+    """The size as stored, and the EXIF orientation from 1 to 8 if there is one."""
+    with _opened(content, _FORMATS) as image:
+        turn = image.getexif().get(ExifTags.Base.Orientation)
+        return (image.height, image.width), turn if turn in range(1, 9) else None
+
+
+def shown_size(content: bytes) -> Size:
+    (height, width), orientation = read_header(content)
+    return (width, height) if (orientation or 1) > 4 else (height, width)
+
+
+def upright(values: Integer[np.ndarray, "H W"], orientation: int) -> Integer[np.ndarray, "h w"]:
+    """A map turned as an image with this EXIF orientation is shown."""
+    values = values.T if orientation > 4 else values
+    rows = -1 if orientation in (3, 4, 7, 8) else 1
+    columns = -1 if orientation in (2, 3, 6, 7) else 1
+    return np.ascontiguousarray(values[::rows, ::columns])
+
+
+def encode_palette_png(
+    indices: UInt8[np.ndarray, "H W"], colors: UInt8[np.ndarray, "_ 3"]
+) -> bytes:
+    image = Image.fromarray(indices)
+    image.putpalette(colors.tobytes())
+    image.save(content := io.BytesIO(), "PNG", compress_level=1)
+    return content.getvalue()
 
 
 def _decode_channels(content: bytes) -> Integer[np.ndarray, "H W *C"]:

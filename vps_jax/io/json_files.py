@@ -2,18 +2,19 @@
 
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from vps_jax.errors import UserError, about
 from vps_jax.io.files import File
+from vps_jax.io.text import decode_text
 
 _FLAGS = {"1": True, "true": True, "0": False, "false": False}
 
 
-def parse_json(content: bytes) -> Any:
+def parse_json(content: bytes, on_object: Callable[[dict[str, Any]], Any] | None = None) -> Any:
     try:
-        return json.loads(content)
+        return json.loads(decode_text(content), object_hook=on_object)
     except (ValueError, RecursionError) as error:
         raise UserError(f"not valid JSON ({error}).") from None
 
@@ -34,7 +35,9 @@ def reading_fields(file: File) -> Iterator[None]:
             yield
         except KeyError as error:
             raise UserError(f"the field {error} is missing.") from None
-        except (AttributeError, IndexError, TypeError) as error:
+        except UserError:
+            raise
+        except (AttributeError, IndexError, OverflowError, TypeError, ValueError) as error:
             raise UserError(f"not laid out as this format requires ({error}).") from None
 
 

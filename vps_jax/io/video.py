@@ -54,6 +54,15 @@ class Video(Timed):
             with about(self.path), self._open() as stream:
                 yield from _decode(stream, self.rate)
 
+    def count_frames(self) -> int:
+        """Of a video file, without decoding it."""
+        with about(self.path), self._open() as stream:
+            try:
+                packets = cast(av.container.InputContainer, stream.container).demux(stream)
+                return sum(bool(packet.size) and not packet.is_discard for packet in packets)
+            except av.FFmpegError as error:
+                raise UserError(f"damaged ({error.strerror}).") from None
+
     @contextlib.contextmanager
     def _open(self) -> Iterator[av.VideoStream]:
         try:

@@ -9,7 +9,7 @@ from jaxtyping import Int64, Integer, Real
 
 from vps_jax.errors import UserError
 from vps_jax.metrics.base import Metric, Overlaps, Totals, class_of, id_of, mean_or_none, ratio
-from vps_jax.structures import VOID, LabelSpace
+from vps_jax.structures import UNSCORED_ID, VOID, LabelSpace
 
 
 class VPQ(Metric):
@@ -61,13 +61,14 @@ class VPQ(Metric):
 
         void = true_class == VOID
         crowd = self.labels.thing_table[true_class] & (id_of(true_keys) == 0)
+        unscored = void | crowd | (id_of(true_keys) == UNSCORED_ID)
         same_class = true_class[:, None] == predicted_class
         area, on_void = table.sum(0), table[void].sum(0)
         union = table.sum(1, keepdims=True) + area - table - on_void
-        matched = same_class & ~(void | crowd)[:, None] & (2 * table > union)
+        matched = same_class & ~unscored[:, None] & (2 * table > union)
         ignored = 2 * (on_void + (table * same_class)[crowd].sum(0)) > area
         false_positive = ~matched.any(0) & ~ignored & (predicted_class != VOID)
-        false_negative = ~matched.any(1) & ~void & ~crowd
+        false_negative = ~matched.any(1) & ~unscored
 
         def per_class(classes: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
             return np.bincount(classes, weights, len(self.labels))

@@ -36,6 +36,7 @@ class Census:
                 "frames": sum(len(sequence.frames) for sequence in sequences),
                 "labelled frames": len(labelled),
                 "segments": collections.Counter(),
+                "objects": collections.Counter(),  # The segments that have an id.
             }
 
     def add(
@@ -53,8 +54,10 @@ class Census:
             picture = overlays.overlay_at_width(image, label, self._labels, 400)
             self._pictures[split, sequence, frame] = picture
         names = [self._labels.names[index] for index in label.classes if index != VOID]
+        objects = [self._labels.names[index] for index in label.classes[label.track_ids != 0]]
         with self._lock:
             self.counts[split]["segments"].update(names)
+            self.counts[split]["objects"].update(objects)
 
     def contact_sheet(self) -> bytes:
         """A JPEG of labels over frames from each split."""

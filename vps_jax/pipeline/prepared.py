@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+import filelock
 from etils import epath
 
 from vps_jax.datasets.base import SPLITS, Dataset, FrameSequence, Source, Split, SplitLeftOut
@@ -21,7 +22,7 @@ from vps_jax.runtime.progress import progress
 from vps_jax.structures import LabelSpace
 
 _LAST_FILE = "dataset_info.json"  # A copy without it isn't whole.
-# Raise this when a reader or the generator gives other content for the same source.
+# Raise this when all readers give other content for the same source. One has `Dataset.revision`.
 _READER_REVISION = 3
 
 
@@ -45,6 +46,7 @@ class _Contents(NamedTuple):
     labels: LabelSpace
     splits: dict[str, list[FrameSequence]]
     left_out: dict[str, str]
+    notes: list[str]
     fingerprint: str
 
 
@@ -86,9 +88,12 @@ def _build(dataset: Dataset, data_dir: str, contents: _Contents, rebuild: bool) 
 
     target = _folder(dataset, data_dir) / contents.fingerprint / FORMAT_VERSION
     if not _is_remote(data_dir):
-        if rebuild:
-            target.rmtree(missing_ok=True)
-        RecordWriter(dataset, *contents, data_root(data_dir)).write()
+        # Of two commands that prepare one source at once, the second finds the first one's copy.
+        with filelock.FileLock(os.fspath(target.parent.with_name(f".{contents.fingerprint}.lock"))):
+            if rebuild:
+                target.rmtree(missing_ok=True)
+            if not (target / _LAST_FILE).exists():
+                RecordWriter(dataset, *contents, data_root(data_dir)).write()
         return Prepared(target, dataset.download)
     # ArrayRecord can read a bucket but not write one, and a bucket can't rename a folder at once.
     with tempfile.TemporaryDirectory() as staging:
@@ -115,21 +120,21 @@ def _frame_files(
 def _survey(dataset: Dataset, source: Source, required: Collection[str] = ()) -> _Contents:
     (splits, left_out), labels = check_source(dataset, source, required), dataset.labels(source)
     scenes = None if dataset.download else source.scenes
-    digest = hashlib.sha256(repr((_READER_REVISION, labels, scenes)).encode())
+    digest = hashlib.sha256(repr((_READER_REVISION + dataset.revision, labels, scenes)).encode())
     for split, name, files in _frame_files(splits):
         digest.update(repr((split, name, [(f.path, f.size, f.stamp) for f in files])).encode())
-    return _Contents(labels, splits, left_out, digest.hexdigest()[:16])
+    return _Contents(labels, splits, left_out, dataset.notes(source), digest.hexdigest()[:16])
 
 
-def _listing(source: Source) -> str:
-    return f"{_READER_REVISION} {source.files.digest()}"
+def _listing(dataset: Dataset, source: Source) -> str:
+    return f"{_READER_REVISION + dataset.revision} {source.files.digest()}"
 
 
 def _copy_if_untouched(
     dataset: Dataset, source: Source, data_dir: str, origin: Origin | None
 ) -> Prepared | None:
     """Spares an untouched source the survey, which for Waymo is a pass over every file."""
-    if origin and origin.listing == _listing(source):
+    if origin and origin.listing == _listing(dataset, source):
         return _stored_copy(dataset, data_dir, origin.fingerprint)
     return None
 
@@ -199,7 +204,7 @@ def prepare(
     if dataset.download:
         used = (file for _, _, files in _frame_files(contents.splits) for file in files)
         stamps = source.files.stamps_on_disk(used)
-        origin = Origin(contents.fingerprint, source.paths, stamps, _listing(source))
+        origin = Origin(contents.fingerprint, source.paths, stamps, _listing(dataset, source))
         file = _origin_file(dataset, data_dir)
         partial = file.with_suffix(f".{os.getpid()}.partial")
         partial.write_text(json.dumps(origin._asdict()))
@@ -214,7 +219,7 @@ def find_copy(
 
     `origin` says when and how that source was prepared before, if it was.
     """
-    if origin and _cleared_away(origin.files):
+    if origin and not _is_edited_whole(dataset, origin, data_dir) and _cleared_away(origin.files):
         return _stored_copy(dataset, data_dir, origin.fingerprint)
     return _copy_if_untouched(dataset, source, data_dir, origin) or _stored_copy(
         dataset, data_dir, _survey(dataset, source).fingerprint
@@ -257,6 +262,19 @@ def _cleared_away(stamps: Mapping[str, int]) -> bool:
     return bool(cleared)
 
 
+def _is_edited_whole(dataset: Dataset, origin: Origin, data_dir: str) -> bool:
+    """Whether the source still has all its splits, though a folder such as a video's is gone."""
+    gone = [path for path in origin.files if not os.path.exists(path)]
+    if not gone or any(path.lower().endswith(".zip") for path in gone):
+        return False
+    copy = _stored_copy(dataset, data_dir, origin.fingerprint)
+    try:
+        check_source(dataset, origin.source(), required=copy.metadata["index"] if copy else ())
+    except UserError:
+        return False
+    return True
+
+
 def open_prepared(
     dataset: Dataset, source: Source, data_dir: str = "", required: Collection[str] = ()
 ) -> Prepared:
@@ -264,7 +282,7 @@ def open_prepared(
     require_data([dataset], source, data_dir)
     if dataset.download and not source.paths and (origin := last_origin(dataset, data_dir)):
         subject = f"{dataset.name} from {', '.join(origin.sources)}"
-        if _cleared_away(origin.files):
+        if not _is_edited_whole(dataset, origin, data_dir) and _cleared_away(origin.files):
             copy = _stored_copy(dataset, data_dir, origin.fingerprint)
             if not copy:
                 raise UserError(f"the copy of {subject} is gone, and so are its files.")

@@ -75,12 +75,13 @@ class RecordWriter(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
         labels: LabelSpace,
         splits: Mapping[str, list[FrameSequence]],
         left_out: Mapping[str, str],
+        notes: list[str],
         fingerprint: str,
         data_dir: epath.PathLike,
     ) -> None:
         self.name = tfds_name(dataset.name)
         self._dataset, self._labels = dataset, labels
-        self._splits, self._left_out = splits, left_out
+        self._splits, self._left_out, self._notes = splits, left_out, notes
         config = tfds.core.BuilderConfig(name=fingerprint, version=self.VERSION)
         with _without_tfds_notices():
             super().__init__(data_dir=data_dir, config=config)
@@ -90,6 +91,7 @@ class RecordWriter(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
             "labels": dataclasses.asdict(self._labels),
             "index": {split: [*map(index_entry, self._splits[split])] for split in self._splits},
             "left_out": self._left_out,
+            "notes": self._notes,
         }
         return describe(self._dataset, self, _record_features(), metadata)
 

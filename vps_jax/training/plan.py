@@ -15,6 +15,7 @@ from vps_jax.inference.predictor import check_tracker
 from vps_jax.models import build_model
 from vps_jax.models.variables import matches, weight_shapes
 from vps_jax.pipeline import loader, prepared
+from vps_jax.pipeline.audit import audit
 from vps_jax.structures import LabelSpace
 from vps_jax.training.run_folder import Run
 from vps_jax.training.step import split_weights
@@ -97,6 +98,8 @@ def make_plan(config: RunSettings) -> Plan:
         name: prepared.open_prepared(dataset, source, config.data.dir, required=["train"])
         for name, dataset in distinct.items()
     }
+    for note in (note for copy in copies.values() for note in audit(copy)):
+        print(note)
     stages, start = [], 0
     for name, dataset in datasets.items():
         settings, copy = config.stages[name], copies[dataset.name]

@@ -24,6 +24,10 @@ from vps_jax.training.report import render_report
 
 _PREVIEW_FRAMES = 96
 _PREVIEW_WIDTH = 768
+_NO_SCORE = (
+    "There is no score: the labels have no val split, and config.data.holdout kept no frame of "
+    "train back. Add a val split, or raise that share."
+)
 
 
 def write_results(
@@ -44,7 +48,7 @@ def write_results(
     shown = split if split.sequences else Split(split.labels, stage.train)
     _write_preview(predictor, shown, workdir / "overlay.mp4")
     write_atomically(workdir / "metrics.json", json.dumps(scores, indent=2))
-    print(f"\n{title}\n\n{summary(scores)}\n" if split.sequences else "There is no val split.")
+    print(f"\n{title}\n\n{summary(scores)}\n" if split.sequences else _NO_SCORE)
     print(f"Report: {workdir / 'report.html'}\nVideo:  {workdir / 'overlay.mp4'}")
     return scores
 

@@ -32,7 +32,8 @@ from vps_jax.training.step import TrainState, make_layout, make_step, split_weig
 from vps_jax.weights.initial import initial_weights, open_model
 from vps_jax.weights.model_files import SavedModel, save_model
 
-_VALIDATED = ("wstq", "vpq", "pq", "vpq_things", "stq", "miou")  # The first one chooses the best.
+# The first that a data set has chooses the best model.
+_VALIDATED = ("wstq", "vpq", "pq", "vpq_things", "stq", "miou", "hota")
 _TRACED_STEPS = range(1, 6)  # Of a stage, as this job runs it. Step 0 compiles.
 
 
