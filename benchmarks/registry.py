@@ -14,6 +14,7 @@ BENCHMARKS = {
     **dict.fromkeys(("predict_cli", "commands"), "commands"),
     **dict.fromkeys(("mask2former", "mask2former_video", "train_mask2former"), "mask2former"),
     **dict.fromkeys(("vpq_arrays", "vpq_files", "stq_arrays"), "scoring"),
+    **dict.fromkeys(("hota_files", "label_files"), "labels"),
     "tracking": "tracking",
     "loader": "training",
 }

@@ -10,11 +10,14 @@ import numpy as np
 
 from benchmarks.peers import run_deeplab2
 from benchmarks.timing import median_seconds, peer_file, unless_missing
+from vps_jax.datasets.kitti_mots import LABELS
+from vps_jax.formats import MaskSource
+from vps_jax.formats.reading import read_masks as read_files
 from vps_jax.inference.track import track
+from vps_jax.io.files import FileTree
 from vps_jax.metrics import STQ
-from vps_jax.structures import LabelSpace, Panoptic
+from vps_jax.structures import VOID, Panoptic
 
-LABELS = LabelSpace(("rest", "car", "pedestrian"), (False, True, True), ((0, 0, 0),) * 3)
 RATE = 10  # Frames a second.
 # The tracker's settings were fitted on the first six. The others took part in two choices.
 SEQUENCES = {
@@ -22,39 +25,22 @@ SEQUENCES = {
     "other": ("0001", "0004", "0009", "0012", "0017", "0020"),
 }
 _SLOTS = 32
-_IGNORE = "10"
-
-
-def _run_lengths(text: str) -> list[int]:
-    """COCO's form: signed numbers of five bits a letter, each added to the last but one."""
-    lengths: list[int] = []
-    value = shift = 0
-    for code in text.encode():
-        value, shift = value | (code - 48 & 31) << shift, shift + 5
-        if not code - 48 & 32:
-            value -= (code - 48 & 16) << shift - 4
-            lengths.append(value + (lengths[-2] if len(lengths) > 2 else 0))
-            value = shift = 0
-    return lengths
 
 
 def read_masks(sequence: str) -> Iterator[Panoptic]:
     """Slot 1 is all that is no object, and the objects follow."""
-    lines: dict[int, list[tuple[int, int, str]]] = collections.defaultdict(list)
-    for line in peer_file("KITTI_MOTS", f"{sequence}.txt").read_text().splitlines():
-        frame, number, label, height, width, runs = line.split()
-        lines[int(frame)] += [(int(number), int(label), runs)] * (label != _IGNORE)
-    for index in range(max(lines) + 1):
-        columns = np.ones(int(height) * int(width), np.uint8)
-        classes, ids = np.zeros((2, _SLOTS), np.int32)
-        classes[0] = LABELS.void
-        for slot, (ids[slot], classes[slot], runs) in enumerate(lines[index], 2):
-            lengths = _run_lengths(runs)
-            lengths = lengths[: len(lengths) // 2 * 2]
-            inside = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths[:])[lengths[0] :]
-            columns[lengths[0] :][: len(inside)][inside] = slot
-        slots = cv2.transpose(columns.reshape(int(width), int(height)))
-        yield Panoptic(slots, classes, ids, np.ones(_SLOTS, np.float32))
+    source = MaskSource(FileTree([peer_file("KITTI_MOTS", f"{sequence}.txt")]), LABELS)
+    for read in read_files(source).frames.values():
+        frame = read()
+        objects = np.flatnonzero(frame.track_ids)
+        slot_of, (classes, ids) = np.ones(256, np.uint8), np.zeros((2, _SLOTS), np.int32)
+        slot_of[objects] = slots = 2 + np.arange(len(objects))
+        classes[0], classes[slots], ids[slots] = (
+            VOID,
+            frame.classes[objects],
+            frame.track_ids[objects],
+        )
+        yield Panoptic(cv2.LUT(frame.slots, slot_of), classes, ids, np.ones(_SLOTS, np.float32))
 
 
 def shuffled(truth: Panoptic, rng: np.random.Generator) -> Panoptic:

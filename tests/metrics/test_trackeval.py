@@ -5,19 +5,18 @@ import subprocess
 
 import numpy as np
 import pytest
+from pycocotools import mask as masks
 
 from tests.metrics.videos import CAR, PERSON, feed, tracked_video
 from tests.support.helpers import LABELS, row, write_tree
 from vps_jax import VOID
 from vps_jax.metrics import Scorer, ScoringProtocol
 
-SCRIPT = pathlib.Path(__file__).with_name("trackeval_script.py")
+SCRIPT = pathlib.Path(__file__).parents[2] / "benchmarks/peers/trackeval_side.py"
 MOTS_CLASSES = {CAR: 1, PERSON: 2, VOID: 10}
 
 
 def mots_text(frames):
-    from pycocotools import mask as masks
-
     lines = []
     for time, frame in enumerate(frames):
         for slot in np.unique(frame.slots):

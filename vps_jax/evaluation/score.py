@@ -12,7 +12,7 @@ from vps_jax.errors import about
 from vps_jax.formats import Masks
 from vps_jax.formats.base import Reader
 from vps_jax.formats.categories import background_class
-from vps_jax.formats.painting import PaintedFrame, Painting, paint
+from vps_jax.formats.painting import PaintedFrame, Painting, paint, shared_runs
 from vps_jax.formats.pairing import in_order
 from vps_jax.metrics import Scorer
 from vps_jax.metrics.base import Overlaps, count_overlaps, overlaps_of_runs, segment_keys
@@ -26,10 +26,9 @@ def _overlaps(truth: Panoptic | Painting, read: Reader, coverage: np.ndarray | N
     if isinstance(truth, Painting) and isinstance(read, PaintedFrame):
         prediction = read.paint()
         if prediction.size == truth.size:
-            ends = np.union1d(truth.ends, prediction.ends)
-            slots = (x.slots[x.ends.searchsorted(ends)] for x in (truth, prediction))
-            keys = (segment_keys(x.classes, x.track_ids) for x in (truth, prediction))
-            return overlaps_of_runs(*slots, np.diff(ends, prepend=0), *keys)  # type: ignore[call-arg]
+            *slots, lengths = shared_runs(truth, prediction)
+            keys = [segment_keys(x.classes, x.track_ids) for x in (truth, prediction)]
+            return overlaps_of_runs(slots[0], slots[1], lengths, keys[0], keys[1])
     return count_overlaps(
         truth.panoptic() if isinstance(truth, Painting) else truth, read(), coverage
     )

@@ -48,6 +48,7 @@ _BUILT_IN = {
     "scalabel": scalabel.SCALABEL,
     "vpsnet": vpsnet.VPSNET,
     "cvat": cvat.CVAT,
+    "cvat_video": cvat.CVAT_VIDEO,
     "mots_txt": mots.MOTS_TXT,
     "mots_png": mots.MOTS_PNG,
     "mot": mot.MOT,

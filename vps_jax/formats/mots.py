@@ -8,6 +8,7 @@ import itertools
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from vps_jax.formats.categories import (
 )
 from vps_jax.formats.frame_files import Rewriter
 from vps_jax.formats.pairing import Key
-from vps_jax.formats.regions import Segment, frame_size, from_counts
+from vps_jax.formats.regions import Region, Segment, frame_size, from_strings
 from vps_jax.formats.shape_writer import ShapeWriter
 from vps_jax.formats.shapes import Document, Shape, Sheet, number_name, shape_format
 from vps_jax.io.files import File
@@ -36,6 +37,7 @@ KITTI_CLASSES = {1: "car", 2: "pedestrian"}
 _IGNORED_CLASS = 10
 _IGNORED_NUMBER = 1000 * _IGNORED_CLASS
 _MAX_PNG_CLASS = 64
+_LINES_AT_ONCE = 128  # Their arrays then fit the processor's cache.
 
 
 def _listed_names(source: MaskSource) -> dict[int, str]:
@@ -135,20 +137,29 @@ def _sequence_of(file: File, source: MaskSource) -> str:
     )
 
 
-def _lines(content: bytes) -> Iterator[tuple[int, int, int, Size, str]]:
-    """The frame, object number, class number, size and run lengths of each."""
-    for index, cells in enumerate(table_rows(content)):
-        if index or any(
-            character.isdecimal() for character in cells[0]
-        ):  # The first may be a header.
-            with about(f"line {index + 1}"):
-                if len(cells) != 6:
-                    raise UserError("needs frame, id, class, height, width and run lengths.")
-                frame, number, kind = map(whole_number, cells[:3])
-                yield frame, number, kind, _size(*cells[3:5]), cells[5]
+class _Line(NamedTuple):
+    frame: int
+    number: int
+    kind: int  # Its class's number.
+    size: Size
+    region: Region
 
 
-_size = functools.lru_cache(maxsize=16)(frame_size)
+def _lines(content: bytes) -> Iterator[_Line]:
+    rows, number = table_rows(content), functools.cache(whole_number)
+    if rows and not any(map(str.isdecimal, rows[0][0])):  # A header.
+        del rows[0]
+    if odd := next((cells for cells in rows if len(cells) != 6), None):
+        raise UserError(
+            f"the line that starts {' '.join(odd)[:30]!r} should have a frame, id, class, "
+            "height, width and run lengths."
+        )
+    for sides, alike in itertools.groupby(rows, lambda cells: cells[3:5]):
+        size = frame_size(*sides)
+        for batch in itertools.batched(alike, _LINES_AT_ONCE, strict=False):
+            with about(f"frames {batch[0][0]} to {batch[-1][0]}"):
+                for cells, region in zip(batch, from_strings([x[5] for x in batch], size)):
+                    yield _Line(number(cells[0]), number(cells[1]), number(cells[2]), size, region)
 
 
 def _document(file: File, source: MaskSource) -> Document:
@@ -157,8 +168,8 @@ def _document(file: File, source: MaskSource) -> Document:
     sequence, sheets = _sequence_of(file, source), dict[int, Sheet]()
     document = Document(file, [], {sequence: {}}, "names", sparse=True)
     with about(file.path):
-        for frame, number, kind, size, counts in lines:
-            sheet = sheets.setdefault(frame, Sheet([], size))
+        for frame, number, kind, size, region in lines:
+            sheet = sheets.get(frame) or sheets.setdefault(frame, Sheet([], size))
             if size != sheet.size:
                 raise UserError(f"the masks of frame {frame} differ in size.")
             name = (
@@ -167,14 +178,14 @@ def _document(file: File, source: MaskSource) -> Document:
                 else _name_of(kind, names)
             )
             identity = _track_id(number) if is_standard else number
-            sheet.shapes.append(Shape(name, functools.partial(from_counts, counts), identity))
+            sheet.shapes.append(Shape(name, region, identity))
         # KITTI counts frames from 0, and MOTSChallenge from 1.
         first = int(
             0 not in sheets and (file.path.endswith("/gt/gt.txt") or sequence.startswith("MOTS"))
         )
         number_name(last := max(sheets, default=-1))
         for frame in range(first, last + 1):
-            sheet = sheets.get(frame) or Sheet([], lines[0][3])
+            sheet = sheets.get(frame) or Sheet([], lines[0].size)
             document.add(
                 sequence, number_name(frame), sheet._replace(origin=Origin(position=frame - first))
             )

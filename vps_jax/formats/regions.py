@@ -15,6 +15,7 @@ from vps_jax.structures import VOID, Panoptic, Size, find_runs
 
 MAX_COORDINATE = 4 * MAX_SIDE  # Pixels, either way from the frame's corner.
 MAX_OUTLINE = 1_000_000  # Pixels along one shape's polygons. Filling takes memory in proportion.
+_MAX_CHARACTERS = 7  # Of one number in a run-length string.
 
 
 class Region(NamedTuple):
@@ -37,35 +38,63 @@ def frame_size(height: Any, width: Any) -> Size:
     return size
 
 
-def _unpack_counts(text: str) -> Integer[np.ndarray, "counts"]:
-    """COCO's string has five bits a character, and each count as a change from the last but one.
+def _unpack_numbers(texts: Sequence[str]) -> tuple[Integer[np.ndarray, "numbers"], list[int]]:
+    """Those of all the strings in a row, and where each string's end.
 
-    pycocotools reads it only into a whole frame of pixels, and without checking its length.
+    A character has five bits of a number, from its lowest to its sign, and one for "more follow".
     """
-    codes = np.frombuffer(text.encode(), np.uint8) - np.uint8(48)
-    lasts = np.flatnonzero(codes < 32)
-    widths = np.diff(lasts, prepend=-1)
-    if not lasts.size or codes[-1] >= 32 or codes.max() > 63 or widths.max() > 7:
+    codes = np.frombuffer("".join(texts).encode(), np.uint8) - np.uint8(48)
+    text_ends = np.cumsum([len(text) for text in texts]) - 1
+    goes_on = codes >= 32
+    if not all(texts) or codes.max() > 63 or goes_on[text_ends].any():
         raise UserError("a run-length string is damaged.")
-    firsts = lasts - widths + 1
-    shifts = 5 * (np.arange(len(codes)) - firsts.repeat(widths))
-    counts = np.add.reduceat((codes & 31) << shifts, firsts)
-    counts -= (codes[lasts] >> 4) << 5 * widths  # The last character's top bit is the sign.
-    counts[1::2].cumsum(out=counts[1::2])
-    counts[2::2].cumsum(out=counts[2::2])
-    return counts
+    lasts = np.flatnonzero(~goes_on)
+    numbers = ((codes[lasts] << 3).view(np.int8) >> 3).astype(np.int64)
+    # The last character of all goes on to nothing, so looking back from the first one ends there.
+    longer = np.flatnonzero(goes_on[lasts - 1])
+    for back in range(1, _MAX_CHARACTERS):
+        places = lasts[longer] - back
+        numbers[longer] = numbers[longer] << 5 | codes[places] & 31
+        if not (longer := longer[goes_on[places - 1]]).size:
+            return numbers, (lasts.searchsorted(text_ends) + 1).tolist()
+    raise UserError("a run-length string is damaged.")
+
+
+def _wrong_sum(size: Size) -> UserError:
+    return UserError(f"a mask's run lengths don't add up to its {size[1]}×{size[0]} pixels.")
+
+
+def from_strings(texts: Sequence[str], size: Size) -> list[Region]:
+    """From COCO's compressed counts, of which many at once are far faster.
+
+    pycocotools reads them only into whole frames of pixels, and without checking their lengths.
+    """
+    counts, ends = _unpack_numbers(texts)
+    spans = list(zip([0, *ends], ends))
+    for start, end in spans:  # After the third, each is a change from the last but one.
+        for chain in counts[start + 1 : end : 2], counts[start + 2 : end : 2]:
+            np.add.accumulate(chain, out=chain)
+    pixels, edges = size[0] * size[1], counts.cumsum()
+    totals = np.diff(edges[np.array(ends) - 1], prepend=0)
+    if counts.min() < 0 or counts.max() > pixels or (totals != pixels).any():
+        raise _wrong_sum(size)
+    edges = (edges - pixels * np.arange(len(ends)).repeat(np.diff(ends, prepend=0))).astype(
+        np.int32
+    )
+    return [Region(edges[start : end - 1 : 2], edges[start + 1 : end : 2]) for start, end in spans]
 
 
 def checked_counts(counts: Any, size: Size) -> Integer[np.ndarray, "counts"]:
-    """Lengths of alternate runs of zeros and ones, which must fill `size`."""
-    lengths = _unpack_counts(counts) if isinstance(counts, str) else np.asarray(counts, np.int64)
-    pixels = size[0] * size[1]
+    """A list of the lengths of alternate runs of zeros and ones, which must fill `size`."""
+    lengths, pixels = np.asarray(counts, np.int64), size[0] * size[1]
     if lengths.ndim != 1 or lengths.sum() != pixels or lengths.min() < 0 or lengths.max() > pixels:
-        raise UserError(f"a mask's run lengths don't add up to its {size[1]}×{size[0]} pixels.")
+        raise _wrong_sum(size)
     return lengths
 
 
-def from_counts(counts: Any, size: Size) -> Region:
+def _from_counts(counts: Any, size: Size) -> Region:
+    if isinstance(counts, str):
+        return from_strings([counts], size)[0]
     edges = checked_counts(counts, size).cumsum()
     return Region(edges[:-1:2], edges[1::2])
 
@@ -74,7 +103,7 @@ def from_rle(rle: Mapping[str, Any], size: Size) -> Region:
     """COCO's {size, counts}, compressed or not."""
     if (own := frame_size(*rle["size"])) != size:
         raise UserError(f"a mask is {own[1]}×{own[0]} pixels, and its frame {size[1]}×{size[0]}.")
-    return from_counts(rle["counts"], size)
+    return _from_counts(rle["counts"], size)
 
 
 def from_polygons(polygons: Sequence[Any], size: Size) -> Region:
@@ -88,7 +117,7 @@ def from_polygons(polygons: Sequence[Any], size: Size) -> Region:
     if sum(map(_outline_length, outlines)) > MAX_OUTLINE:
         raise UserError(f"a shape's outline is longer than the limit of {MAX_OUTLINE:,} pixels.")
     parts = coco_mask.frPyObjects([points.ravel().tolist() for points in outlines], *size)
-    return from_counts(coco_mask.merge(parts)["counts"].decode(), size)
+    return _from_counts(coco_mask.merge(parts)["counts"].decode(), size)
 
 
 def _outline_length(points: Float[np.ndarray, "N 2"]) -> float:
@@ -101,6 +130,11 @@ def from_crop(mask: Bool[np.ndarray, "h w"], top: int, left: int, size: Size) ->
     columns, rows = np.nonzero(np.diff(mask.T, prepend=False, append=False))
     edges = (columns + max(0, left)) * size[0] + rows + max(0, top)
     return Region(edges[::2], edges[1::2])
+
+
+def compressed(rle: dict[str, Any]) -> dict[str, Any]:
+    """With its list of counts as COCO's string."""
+    return rle | {"counts": coco_mask.frPyObjects(rle, *rle["size"])["counts"].decode()}
 
 
 def transposed(slots: Integer[np.ndarray, "H W"]) -> Integer[np.ndarray, "W H"]:
@@ -116,12 +150,14 @@ class Segment(NamedTuple):
     region: Region
     size: Size
 
-    def rle(self) -> dict[str, Any]:
-        """COCO's compressed form."""
+    def plain_rle(self) -> dict[str, Any]:
+        """COCO's form with a list of counts."""
         edges = np.stack(self.region, 1).ravel()
         counts = np.diff(edges, prepend=0, append=self.size[0] * self.size[1])
-        plain = {"size": list(self.size), "counts": np.trim_zeros(counts, "b").tolist()}
-        return plain | {"counts": coco_mask.frPyObjects(plain, *self.size)["counts"].decode()}
+        return {"size": list(self.size), "counts": np.trim_zeros(counts, "b").tolist()}
+
+    def rle(self) -> dict[str, Any]:
+        return compressed(self.plain_rle())
 
     def box(self) -> list[int]:
         """[left, top, width, height] in pixels."""

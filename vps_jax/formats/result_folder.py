@@ -30,6 +30,7 @@ SEQUENCE = "panoptic"
 _NAMED_FORMATS = {
     "coco_instances",
     "cvat",
+    "cvat_video",
     "indexed",
     "mot",
     "mots_png",

@@ -22,13 +22,12 @@ class ShapeWriter(Writer):
         self.labels, self.spool = destination.labels, Spool()
         self.lengths: collections.Counter[str] = collections.Counter()  # Frames so far.
         self.sizes: dict[str, Size] = {}  # Of each sequence's first frame.
-        self.planned = by_sequence(destination.frames)
         self._undrawn = {
             find_class(self.labels, BACKGROUND),
             None if destination.is_truth else VOID,
         }
         self._numbers = {}
-        for sequence, names in self.planned.items():
+        for sequence, names in by_sequence(destination.frames).items():
             positions = [destination.origin(sequence, name).position for name in names]
             numbers = frame_numbers(names, positions, self.numbered)
             self._numbers[sequence] = dict(zip(names, numbers))

@@ -36,7 +36,7 @@ MAX_FRAMES = 1_000_000  # Of a sequence whose frames have only numbers.
 
 class Shape(NamedTuple):
     name: str  # Its class.
-    region: Callable[[Size], Region]
+    region: Region | Callable[[Size], Region]  # Or what fills it, in a frame of that size.
     identity: Hashable = None  # Lasts through its sequence. None if the file gives none.
     crowd: bool = False
     score: float | None = None  # Results have one, and labels none.
@@ -64,6 +64,7 @@ class Document:
     numbered: Literal["", "positions", "names"] = ""  # See `Masks.numbered`.
     sparse: bool = False  # Whether it leaves out the frames that have no shape.
     lists_unlabelled: bool = False  # Whether its tool lists frames that nobody has labelled too.
+    format: str = ""  # Its own, if the format that reads it has several forms.
     usual_size: Size | None = None  # If neither the file nor an image gives one.
     skipped: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
 
@@ -167,19 +168,17 @@ class _Painter:
         return readers, bool(known) or not any(objects)
 
     def _paint(self, key: Key, sheet: Sheet, ids: list[int]) -> Painting:
-        """Within a depth, objects cover the rest, surer ones cover others, and small ones large."""
         size_of, track_ids, layers = self._source.size_of, iter(ids), []
         size = sheet.size or (size_of and size_of(key)) or self._document.usual_size
         with reading_fields(self._document.file), about(key[1]):
             if size is None:
                 raise UserError("its size is unknown. Put its image beside the labels.")
-            for shape in sheet.shapes:
-                track_id = next(track_ids) if shape.name in self._things and not shape.crowd else 0
-                score = 1.0 if shape.score is None else shape.score
-                layer = Layer(shape.region(size), self._class_of[shape.name], track_id, score)
-                layers.append(((shape.depth, bool(track_id), score, -layer.region.area), layer))
-            layers.sort(key=lambda pair: pair[0])
-            return paint([layer for _, layer in layers], size, self._background)
+            for name, region, _, crowd, score, depth, *_ in sheet.shapes:
+                track_id = next(track_ids) if name in self._things and not crowd else 0
+                region = region if isinstance(region, Region) else region(size)
+                score = 1.0 if score is None else score
+                layers.append(Layer(region, self._class_of[name], track_id, score, depth))
+            return paint(layers, size, self._background)
 
 
 def _own_keys(source: MaskSource, documents: list[Document]) -> list[dict[Key, Sheet]]:
@@ -336,7 +335,7 @@ def _read(parse: Callable[[MaskSource], list[Document]], source: MaskSource) -> 
 def shape_format(
     parse: Callable[[MaskSource], list[Document]],
     writer: Callable[[Destination], Writer],
-    recognise: Callable[[MaskSource], bool],
+    recognise: Callable[[MaskSource], bool] | None,
     holds: Holds,
 ) -> Format:
     """`parse` gives the documents of this format among the source's files."""
@@ -351,6 +350,12 @@ def shape_format(
         drawn = {shape.name for document in source.once(parse) for shape in document.shapes()}
         return background_class(source.labels, drawn) == VOID
 
-    return Format(
-        functools.partial(_read, parse), writer, recognise, classes, holds, needs_background
-    )
+    def read(source: MaskSource) -> Masks:
+        masks = _read(parse, source)
+        first = source.once(parse)[0]
+        if first.format:
+            return masks._replace(format=first.format)
+        split = split_of_listing(posixpath.basename(first.file.path))
+        return masks._replace(rewriter=lambda place: writer(place._replace(split=split)))
+
+    return Format(read, writer, recognise, classes, holds, needs_background)

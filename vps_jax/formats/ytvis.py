@@ -16,7 +16,7 @@ from vps_jax.formats.coco_fields import (
     read_shape,
     thing_categories,
 )
-from vps_jax.formats.regions import Segment, frame_size
+from vps_jax.formats.regions import Segment, compressed, frame_size
 from vps_jax.formats.shape_writer import ShapeWriter
 from vps_jax.formats.shapes import (
     Document,
@@ -127,10 +127,14 @@ class YtvisWriter(ShapeWriter):
         for x in filter(self.is_thing, segments):
             self._objects[key := (sequence, x.label, x.track_id)] = None
             self.spool.add(
-                key, json.dumps([self.lengths[sequence], x.score, x.rle(), x.region.area, x.box()])
+                key,
+                json.dumps(
+                    [self.lengths[sequence], x.score, x.plain_rle(), x.region.area, x.box()]
+                ),
             )
 
-    def _annotations(self, video_ids: dict[str, Any]) -> Iterator[str]:
+    def _annotations(self, video_ids: dict[str, Any], as_results: bool) -> Iterator[str]:
+        """The benchmarks' tools want lists of counts in labels, and strings in results."""
         for number, (sequence, label, track_id) in enumerate(self._objects, 1):
             (height, width), length = self.sizes[sequence], self.lengths[sequence]
             columns: dict[str, list[Any]] = {
@@ -143,6 +147,8 @@ class YtvisWriter(ShapeWriter):
                 scores.append(score)
                 for column, value in zip(columns.values(), values):
                     column[position] = value
+            if as_results:
+                columns["segmentations"] = [x and compressed(x) for x in columns["segmentations"]]
             fields = {
                 "id": number,
                 "video_id": video_ids[sequence],
@@ -167,13 +173,13 @@ class YtvisWriter(ShapeWriter):
             )
             for name, (height, width) in self.sizes.items()
         )
-        self.save_pieces("results.json", json_list(self._annotations(video_ids)))
+        self.save_pieces("results.json", json_list(self._annotations(video_ids, as_results=True)))
         listing = json_object(
             info=["{}"],
             licenses=["[]"],
             categories=[json.dumps(list(self._categories.values()))],
             videos=json_list(videos),
-            annotations=json_list(self._annotations(video_ids)),
+            annotations=json_list(self._annotations(video_ids, as_results=False)),
         )
         self.save_pieces("instances.json", listing)
 

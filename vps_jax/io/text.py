@@ -22,13 +22,13 @@ def decode_text(content: bytes) -> str:
 
 def text_lines(content: bytes) -> list[str]:
     """Stripped, without blank lines and `#` comments."""
-    lines = (line.strip() for line in re.split(r"[\r\n]+", decode_text(content)))
+    lines = (line.strip() for line in decode_text(content).splitlines())
     return [line for line in lines if line.strip('",;') and not line.lstrip('"').startswith("#")]
 
 
 def table_rows(content: bytes) -> list[list[str]]:
     """The filled cells of each line. The first comma, semicolon or tab is the separator."""
-    lines = [line for line in text_lines(content) if not re.fullmatch(r'"?sep=.?"?', line)]
+    lines = [line for line in text_lines(content) if not line.startswith(("sep=", '"sep='))]
     separator = re.match(r"[^,;\t]*([,;\t])", lines[0]) if lines else None
     # After three words, such a sign is part of a cell, as in a run-length string.
     if separator is None or re.match(r'"?(\d+\s+){3}', separator[0]):

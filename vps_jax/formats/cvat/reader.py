@@ -191,7 +191,8 @@ def _visible(track: Element, task: Task) -> Iterator[tuple[int, Element, Callabl
 
 
 def _add_tracks(document: Document, root: Element, source: MaskSource) -> None:
-    document.numbered, tasks = "positions", _tasks(root, document.file, source)
+    document.format, document.numbered = "cvat_video", "positions"
+    tasks = _tasks(root, document.file, source)
     if sum(len(task.frames) for task in tasks.values()) > MAX_SHAPES:
         raise UserError(f"its tasks have over {MAX_SHAPES:,} frames. Export them one by one.")
     for task in tasks.values():

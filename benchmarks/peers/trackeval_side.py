@@ -1,12 +1,13 @@
 """Prints TrackEval's scores of ROOT/truth/*.txt and ROOT/prediction/*.txt as JSON.
 
-It runs in the peers' own environment: `$LABEL_PEERS_PYTHON trackeval_script.py ROOT`.
+It runs in the peers' own environment: `$LABEL_PEERS_PYTHON trackeval_side.py ROOT`.
 """
 
 import contextlib
 import json
 import pathlib
 import sys
+from typing import Any
 
 import numpy as np
 from trackeval.datasets import KittiMOTS
@@ -23,12 +24,12 @@ FIELDS = {
 }
 
 
-def ours(results):
+def ours(results: list[dict[str, Any]]) -> dict[str, float]:
     fields = {key: value for result in results for key, value in result.items()}
     return {key: float(np.mean(fields[name])) for key, name in FIELDS.items()}
 
 
-def scores(root):
+def scores(root: pathlib.Path) -> dict[str, Any]:
     """By class, and then by sequence or "all"."""
     lengths = json.loads((root / "lengths.json").read_text())
     dataset = KittiMOTS(
@@ -41,7 +42,8 @@ def scores(root):
             "SEQ_INFO": lengths,
         }
     )
-    metrics, results = (HOTA(), CLEAR(), Identity()), {"car": {}, "pedestrian": {}}
+    metrics = HOTA(), CLEAR(), Identity()
+    results: dict[str, Any] = {"car": {}, "pedestrian": {}}
     for name in lengths:
         raw = dataset.get_raw_seq_data("prediction", name)
         for label, sequences in results.items():
