@@ -1,4 +1,4 @@
-"""The one overlap table, behind voting, targets, tracking and every metric."""
+"""The overlap table behind voting, targets and tracking."""
 
 import functools
 
