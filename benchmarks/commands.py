@@ -22,7 +22,7 @@ from vps_jax.formats.step import encode_step
 from vps_jax.inference.predictor import Predictor
 from vps_jax.io.images import encode_image
 from vps_jax.io.scaling import resize_image, resize_slots
-from vps_jax.io.video import VideoWriter
+from vps_jax.io.video_writer import VideoWriter
 from vps_jax.structures import Size
 from vps_jax.weights.model_files import save_model
 

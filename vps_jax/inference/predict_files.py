@@ -16,7 +16,8 @@ from vps_jax.errors import UserError
 from vps_jax.formats.result_folder import SEQUENCE, ResultWriter
 from vps_jax.inference.predictor import Predictor
 from vps_jax.io.clock import Pairs
-from vps_jax.io.video import Video, VideoWriter
+from vps_jax.io.video import Video
+from vps_jax.io.video_writer import VideoWriter
 from vps_jax.runtime.progress import progress
 from vps_jax.runtime.threads import read_ahead
 from vps_jax.structures import Panoptic

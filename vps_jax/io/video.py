@@ -1,4 +1,4 @@
-"""Streams frames from a video file or a folder, and writes MP4."""
+"""Streams frames from a video file or a folder."""
 
 import contextlib
 import math
@@ -16,12 +16,8 @@ from vps_jax.errors import UserError, about
 from vps_jax.io.clock import Timed, with_seconds
 from vps_jax.io.files import File, PathLike, is_stray, local_path, natural_key
 from vps_jax.io.images import IMAGE_SUFFIX, check_frame_size, decode_image
-from vps_jax.io.scaling import pad_image, resize_image
 from vps_jax.runtime.threads import thread_map
 from vps_jax.structures import DEFAULT_RATE
-
-_TICK = Fraction(1, 90_000)  # Seconds.
-_BT601 = 6
 
 
 class Video(Timed):
@@ -123,38 +119,3 @@ def _stated_seconds(stream: av.VideoStream) -> float:
     if clock := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
         return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3])
     return (stream.duration or 0) * float(stream.time_base or 0) if stream.frames else 0
-
-
-class VideoWriter:
-    """H.264 in MP4, at the first frame's size. An odd side gains one pixel, as players need."""
-
-    def __init__(self, path: PathLike, rate: Fraction | float = DEFAULT_RATE) -> None:
-        self._container = av.open(str(pathlib.Path(path).absolute()), "w", format="mp4")
-        options = {"preset": "superfast", "crf": "20"}
-        self._stream = self._container.add_stream(
-            "libx264", Fraction(rate).limit_denominator(1001), options
-        )
-        self._stream.cctx.time_base = _TICK
-        self._stream.cctx.colorspace = _BT601  # As PyAV converts. Players would guess otherwise.
-        self._size: tuple[int, int] | None = None
-        self._period, self._time = 1 / float(rate), 0.0
-
-    def write(self, picture: UInt8[np.ndarray, "H W 3"], seconds: float | None = None) -> None:
-        """`seconds` is the time since the last picture, where the rate varies."""
-        codec = self._stream.cctx
-        if self._size is None:
-            self._size = (picture.shape[0], picture.shape[1])
-            codec.height, codec.width = (side + side % 2 for side in self._size)
-        else:
-            self._time += max(seconds or self._period, 2 * float(_TICK))
-        canvas = (codec.height, codec.width)
-        picture = pad_image(resize_image(picture, self._size), canvas)
-        frame = av.VideoFrame.from_ndarray(picture, "rgb24")
-        frame.pts, frame.time_base = round(self._time / _TICK), _TICK
-        frame.duration = round(self._period / _TICK)
-        self._container.mux(self._stream.encode(frame))
-
-    def close(self) -> None:
-        if self._size is not None:
-            self._container.mux(self._stream.encode())
-        self._container.close()

@@ -17,7 +17,7 @@ from vps_jax.display.tables import summary
 from vps_jax.evaluation.evaluate import evaluate
 from vps_jax.inference.predictor import Predictor
 from vps_jax.io.files import write_atomically
-from vps_jax.io.video import VideoWriter
+from vps_jax.io.video_writer import VideoWriter
 from vps_jax.runtime import hosts
 from vps_jax.training.plan import Plan
 from vps_jax.training.report import render_report
