@@ -1,12 +1,13 @@
 """Decodes and encodes frames and label images."""
 
 import contextlib
+import functools
 import io
 from collections.abc import Iterator
 
 import cv2
 import numpy as np
-from jaxtyping import Integer, UInt8
+from jaxtyping import Integer, UInt, UInt8
 from PIL import ExifTags, Image, ImageOps
 
 from vps_jax.errors import UserError
@@ -16,6 +17,25 @@ IMAGE_SUFFIX = r"\.(?:png|jpe?g|bmp|webp|tiff?)"
 MAX_SIDE = 8192  # Pixels.
 _BIT_DEPTH = 24  # The byte of a PNG that holds it.
 _FORMATS = ("PNG", "JPEG", "BMP", "WEBP", "TIFF")
+# Pillow only recognises most of these. It gives EPS to Ghostscript, and IPTC can wrap an EPS.
+_NOT_DECODED = ("EPS", "IPTC", "WMF", "BUFR", "GRIB", "HDF5", "MPEG")
+_ONE_PICTURE = ("MPO", "HEIF", "PSD")  # Their further frames are previews or layers.
+_DAMAGE = (
+    *(OSError, SyntaxError, IndexError, ValueError, EOFError, RuntimeError),
+    Image.DecompressionBombError,
+)
+
+
+@functools.cache
+def picture_formats() -> tuple[str, ...]:
+    """All that Pillow decodes without another program, with HEIF."""
+    import pillow_heif
+
+    Image.init()
+    pillow_heif.register_heif_opener()
+    # Those with a signature go first, since the others may take any bytes for theirs.
+    names = sorted(Image.OPEN, key=lambda name: Image.OPEN[name][1] is None)
+    return tuple(name for name in names if name not in _NOT_DECODED)
 
 
 def check_frame_size(height: int, width: int) -> None:
@@ -34,22 +54,58 @@ def _opened(content: bytes, formats: tuple[str, ...]) -> Iterator[Image.Image]:
     except UserError:
         raise
     except Image.UnidentifiedImageError:
+        if len(formats) > len(_FORMATS):
+            raise UserError("damaged, or a kind of image that can't be read.") from None
         raise UserError(f"not a {' or '.join(formats)} image.") from None
-    except (OSError, SyntaxError, IndexError, ValueError, Image.DecompressionBombError) as error:
-        raise UserError(f"a damaged image ({error}).") from None
+    except _DAMAGE as error:
+        raise UserError(f"a damaged image ({str(error).strip()}).") from None
 
 
 def decode_image(content: bytes) -> UInt8[np.ndarray, "H W 3"]:
     """RGB, turned upright by its EXIF data."""
     with _opened(content, _FORMATS) as image:
-        if image.mode in ("I", "F"):
-            raise UserError("32-bit pixels have no set range. Save the image with 8 or 16 bits.")
-        if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:  # MPO: a JPEG's previews.
-            raise UserError("holds several frames. Save each as a file, or all as a video.")
-        ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith("I;16"):  # Converting would clip these, not scale them.
-            return np.repeat((np.asarray(image) >> 8).astype(np.uint8)[..., None], 3, -1)
-        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+        return to_bytes(_upright_rgb(image), 16)
+
+
+def decode_picture(content: bytes) -> UInt[np.ndarray, "H W 3"]:
+    """As `decode_image`, for any of `picture_formats`. A picture of 16 bits keeps them."""
+    with _opened(content, picture_formats()) as image:
+        pixels = _upright_rgb(image)
+        is_deep = (image.format == "PNG" and content[_BIT_DEPTH] == 16) or (
+            image.format == "TIFF"
+            and np.max(image.getexif().get(ExifTags.Base.BitsPerSample, 8)) == 16
+        )
+    if is_deep and pixels.dtype == np.uint8:  # Pillow has cut the colours to their high bytes.
+        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH
+        if (deep := cv2.imdecode(np.frombuffer(content, np.uint8), flags)) is not None:
+            return deep
+    return pixels
+
+
+def check_picture(content: bytes) -> None:
+    """Refuses what `decode_picture` can't open, without decoding it."""
+    with _opened(content, picture_formats()):
+        pass
+
+
+def to_bytes(pixels: UInt[np.ndarray, "H W 3"], bit_depth: int) -> UInt8[np.ndarray, "H W 3"]:
+    """Scales 16-bit pixels that use `bit_depth` bits. Greater values become white."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    return np.minimum(pixels >> (bit_depth - 8), 255).astype(np.uint8)
+
+
+def _upright_rgb(image: Image.Image) -> UInt[np.ndarray, "H W 3"]:
+    is_deep = image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM")
+    if image.mode in ("I", "F") and not is_deep:
+        raise UserError("32-bit pixels have no set range. Save the image with 8 or 16 bits.")
+    if image.format not in _ONE_PICTURE and getattr(image, "n_frames", 1) > 1:
+        raise UserError("holds several frames. Save each as a file, or all as a video.")
+    ImageOps.exif_transpose(image, in_place=True)
+    if is_deep:  # Converting would clip these, not scale them.
+        return np.repeat(np.asarray(image).astype(np.uint16)[..., None], 3, -1)
+    image.info.pop("transparency", None)  # Pillow warns when it has to drop a palette's.
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def decode_values(content: bytes) -> Integer[np.ndarray, "H W"]:
