@@ -46,8 +46,8 @@ def write_step(root, frames):
 
 def read(folder, name):
     tree = FileTree([folder])
-    masks = open_labels(tree, find_class_list(tree), name).masks
-    return {key: masks.frames[old]() for key, old in by_split(masks)[""].items()}
+    found = open_labels(tree, find_class_list(tree), name)
+    return {key: found.masks.frames[old]() for key, old in by_split(found)[""].items()}
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 from vps_jax.errors import UserError
-from vps_jax.formats.pairing import Key, Pairing, keys_of_files
+from vps_jax.formats.pairing import Key, Pairing, frame_numbers, is_still, keys_of_files
 from vps_jax.formats.splits import split_named, split_of_path
 from vps_jax.io.files import File, FileTree, same_content, search_path, write_atomically
 from vps_jax.io.json_files import parse_json
@@ -31,6 +31,15 @@ class Origin(NamedTuple):
     video_id: int | str | None = None
     categories: Mapping[int, str] = {}  # The classes' names, by the numbers of its listing.
     file: File | None = None  # That holds its label.
+    objects: File | None = None  # That holds its objects, if `file` has only classes.
+    offset: int = 0  # What a CVAT project adds to its position to name its image.
+
+
+def numbers_of(names: Sequence[str], origins: Sequence[Origin], numbered: str) -> list[int]:
+    """`frame_numbers` for frames with origins. A project's names don't count within one video."""
+    if numbered == "positions" and any(origin.offset for origin in origins):
+        return [origin.position or 0 for origin in origins]
+    return frame_numbers(names, [origin.position for origin in origins], numbered)
 
 
 def _pack_polygons(entry: dict[str, Any]) -> dict[str, Any]:
@@ -169,6 +178,11 @@ class Writer:
         if destination.details and not self.takes_details:
             raise UserError("--details is for Waymo's submissions, and this isn't one.")
         self.destination = destination
+        self._lengths = collections.Counter(sequence for sequence, _ in destination.frames)
+
+    def is_still(self, sequence: str, frame: str) -> bool:
+        """One of a video's frames may have the video's name too, as in 0001/0001.jpg."""
+        return is_still(sequence, frame) and self._lengths[sequence] < 2
 
     def write(self, sequence: str, frame: str, panoptic: Panoptic) -> None:
         """Each sequence's frames come in order. Those of a rig's cameras are interleaved."""

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import unicodedata
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
@@ -73,7 +74,7 @@ def read_class_list(file: File, ids_are_positions: bool = True) -> ClassList:
 
 
 def _plain(name: str) -> str:
-    return " ".join(name.replace("_", " ").casefold().split())
+    return " ".join(unicodedata.normalize("NFC", name).replace("_", " ").casefold().split())
 
 
 def is_ignored(name: str) -> bool:

@@ -57,6 +57,7 @@ def _add_images(
         path = inner_path(image["file_name"], source)
         sequence, frame = folder_and_frame(path)
         if (video := image.get("video_id")) is not None:
+            document.has_videos = True
             sequence = inner_path(str(videos.get(id_of(video)) or sequence or video), source)
         position = image.get("frame_id") if video is not None else None
         position = None if position is None else whole_number(position)
@@ -117,7 +118,7 @@ class CocoInstancesWriter(ShapeWriter):
         self._count = 0
 
     def draw(self, sequence: str, frame: str, size: Size, segments: list[Segment]) -> None:
-        image_id, still = self._images.take((sequence, frame)), is_still(sequence, frame)
+        image_id, still = self._images.take((sequence, frame)), self.is_still(sequence, frame)
         image = {"id": image_id, "file_name": self.image_name(sequence, frame)}
         image |= {"height": size[0], "width": size[1]}
         if not still:

@@ -100,7 +100,7 @@ def convert(label_set: LabelSet, folder: pathlib.Path, name: str) -> list[str]:
     """Each split gets a folder of its name. Returns a sentence for each thing that was lost."""
     (labels, masks, _), target = label_set, get_format(name)
     lost: collections.Counter[str] = collections.Counter()
-    for split, old_keys in by_split(masks).items():
+    for split, old_keys in by_split(label_set).items():
         keys = sorted(old_keys, key=lambda key: (natural_key(key[0]), key[0]))
         origins = {key: masks.origins.get(old_keys[key], Origin()) for key in keys}
         if not target.holds.names:

@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterable
 
 from vps_jax.errors import UserError
-from vps_jax.formats.base import Masks, Origin
+from vps_jax.formats.base import Masks, Origin, numbers_of
 from vps_jax.formats.pairing import Key, by_sequence, folder_and_name, frame_numbers, shared_ending
-from vps_jax.formats.splits import split_of_path, take_split
+from vps_jax.formats.splits import split_named, split_of_path, take_split
 from vps_jax.io.files import File, FileTree, natural_key, same_content, search_path
 from vps_jax.io.images import IMAGE_SUFFIX
 
@@ -33,6 +33,8 @@ class Media:
         self._tree, self._masks = tree, masks
         self._sequences = by_sequence(masks.frames)
         self.frames_of = functools.cache(self._frames_of)
+        self._names = {posixpath.basename(sequence) for sequence in self._sequences}
+        self._last_folders: dict[Key, str] = {}  # By sequence, and the folder that labels name.
         self._by_key: dict[str, dict[Key | None, File | None]] = {}
 
     def _find(self, suffix: str) -> list[File]:
@@ -47,11 +49,11 @@ class Media:
 
     @functools.cached_property
     def _images(self) -> dict[str | Key, list[File]]:
-        """By folder's path, by stem, and by folder's name with stem."""
+        """By folder's path, by stem, and by folder's path or name with stem."""
         index: dict[str | Key, list[File]] = collections.defaultdict(list)
         for file in self._find(IMAGE_SUFFIX):
             folder, stem = folder_and_name(search_path(file))
-            for key in _folder(file), stem, (folder, stem):
+            for key in _folder(file), stem, (folder, stem), (_folder(file), stem):
                 index[key].append(file)
         return dict(index)
 
@@ -75,18 +77,20 @@ class Media:
         """By the folders that the labels name, then by split, then by nearness to the labels."""
         origin, (split, sequence) = self._masks.origins.get(key, Origin()), take_split(key[0])
         folder = posixpath.dirname(origin.image) or sequence
+        named_split = split_of_path(posixpath.dirname(origin.image))
         near = search_path(origin.file) if origin.file else "/"
 
         def fit(file: File) -> tuple[int, ...]:
-            place, own_split = (
-                self._place(file),
-                split_of_path(posixpath.dirname(self._tree.inner_path(file))),
-            )
+            place = self._place(file)
+            own_split = split_of_path(posixpath.dirname(self._tree.inner_path(file)))
             return (
-                not (split and own_split and split != own_split),
+                # A folder that the labels spell out may be another split's.
+                not (split and own_split and split != own_split) or own_split == named_split,
                 shared_ending(place, folder),
                 own_split == split,
                 len(os.path.commonpath([near, place])),
+                shared_ending(place, posixpath.dirname(near)),  # As DAVIS's 480p/VIDEO.
+                own_split != "test",  # KITTI's testing/ has training/'s names.
                 file.path.endswith(origin.image),
                 place == _folder(file),  # Frames, before the video that they came from.
             )
@@ -103,32 +107,51 @@ class Media:
         return ranked[0][1] if ranked and ranked[0][0][0] else None
 
     def _named_image(self, key: Key) -> File | None:
-        image = self._masks.origins.get(key, Origin()).image
-        folder, stem = folder_and_name(image or f"{'/'.join(key)}.png")
+        image = self._masks.origins.get(key, Origin()).image or f"{'/'.join(key)}.png"
+        (folder, stem), group = folder_and_name(image), (key[0], posixpath.dirname(image))
+        # Many exports may have a file of this name, so the last frame's folder is tried first.
         alike = (
-            self._images.get((folder, key[1]))
-            or self._images.get(key[1])
-            or self._images.get(stem, [])
+            self._images.get((self._last_folders.get(group, "/"), key[1]))
+            or self._images.get((folder, key[1]))
+            or self._elsewhere(key, self._images.get(key[1]) or self._images.get(stem, []))
         )
-        return alike[0] if len(alike) == 1 else self._closest(alike, key, "image")
+        if found := alike[0] if len(alike) == 1 else self._closest(alike, key, "image"):
+            self._last_folders[group] = _folder(found)
+        return found
 
-    def _clip(self, sequence: str) -> list[File]:
-        """The frames of the folder or video that is named after the sequence, or the only one."""
+    def _elsewhere(self, key: Key, images: list[File]) -> list[File]:
+        """Of images that only have the frame's name, those that are no other video's."""
+        folders = [posixpath.basename(_folder(image)) for image in images]
+        own = posixpath.basename(key[0])
+        return [
+            image
+            for image, folder in zip(images, folders)
+            if folder == own or folder not in self._names or split_named(folder)
+        ]
+
+    def _clip(self, sequence: str) -> tuple[list[File], bool]:
+        """The frames of the folder or video that is named after the sequence, or the only one.
+
+        Also whether other sequences have frames among them, as in a CVAT project's export.
+        """
         key = sequence, self._sequences[sequence][0]
-        alike = self._clips.get(posixpath.basename(sequence), [])
-        labels = self._masks.origins.get(key, Origin()).file
-        sharing = self._sharing[labels.path if labels else None]
-        if not alike and (
-            len(self._sequences) == 1 or (self._masks.numbered == "positions" and sharing == 1)
-        ):
-            alike = self._clips.get("", [])
+        alike, is_shared = self._clips.get(posixpath.basename(sequence), []), False
+        if not alike and (len(self._sequences) == 1 or self._masks.numbered == "positions"):
+            labels = self._masks.origins.get(key, Origin()).file
+            is_shared = self._sharing[labels.path if labels else None] > 1
+            alike = [
+                file
+                for file in self._clips.get("", [])
+                if posixpath.basename(self._place(file)) not in self._names
+                and (not is_shared or re.search(r"/frame_\d+\.\w+$", file.path))
+            ]
         if (first := self._closest(alike, key, "video")) is None:
-            return []
+            return [], False
         if self._place(first) == _folder(first):
-            return self._images[_folder(first)]
+            return self._images[_folder(first)], is_shared
         from vps_jax.io.video_frames import VideoFrames  # FFmpeg takes a while to load.
 
-        return VideoFrames(self._tree, first).files()
+        return VideoFrames(self._tree, first).files(), False
 
     @functools.cached_property
     def _sharing(self) -> collections.Counter[str | None]:
@@ -139,20 +162,34 @@ class Media:
         )
         return collections.Counter(file.path if file else None for file in firsts)
 
+    @functools.cached_property
+    def _sequences_in(self) -> collections.Counter[str]:
+        """How many sequences start in each folder of images."""
+        firsts = (self._named_image((x, names[0])) for x, names in self._sequences.items())
+        return collections.Counter(map(_folder, filter(None, firsts)))
+
     def _frames_of(self, sequence: str) -> Frames:
         """In order of time: labelled frames with their images, and unlabelled images between."""
         keys = [(sequence, frame) for frame in self._sequences[sequence]]
         images = {} if self._masks.numbered else {key: self._named_image(key) for key in keys}
         if any(images.values()):
             return self._with_neighbours(sequence, images)
-        clip = self._clip(sequence)
-        is_video = bool(clip) and self.is_video_frame(clip[0])
-        if not self._masks.numbered and not is_video:
+        clip, is_shared = self._clip(sequence)
+        if clip and self.is_video_frame(clip[0]):
+            numbers, wanted = list(range(len(clip))), self._places_in_video(keys, clip)
+        elif self._masks.numbered:
+            names = [folder_and_name(file.path)[1] for file in clip]
+            numbers = frame_numbers(names, [None] * len(names), self._masks.numbered)
+            offset = self._masks.origins[keys[0]].offset if is_shared else 0
+            wanted = [int(frame) + offset for _, frame in keys]
+        else:
             return [(key, None) for key in keys]
-        names = [folder_and_name(file.path)[1] for file in clip]
-        numbers = frame_numbers(names, [None] * len(names), self._masks.numbered)
-        waiting = dict(zip(self._numbers(keys, is_video), keys))
-        frames: Frames = [(waiting.pop(number, None), file) for number, file in zip(numbers, clip)]
+        waiting = dict(zip(wanted, keys))
+        frames: Frames = [
+            (waiting.pop(number, None), file)
+            for number, file in zip(numbers, clip)
+            if not is_shared or wanted[0] <= number <= wanted[-1]
+        ]
         return frames + [(key, None) for key in waiting.values()]
 
     def _with_neighbours(self, sequence: str, images: dict[Key, File | None]) -> Frames:
@@ -160,7 +197,7 @@ class Media:
         key_of = {file.path: key for key, file in images.items() if file}
         folders = {_folder(file) for file in images.values() if file}
         is_named = posixpath.basename(min(folders)) == posixpath.basename(sequence)
-        is_own = len(folders) == 1 and (is_named or self._sharing.total() == len(self._sharing))
+        is_own = len(folders) == 1 and (is_named or self._sequences_in[min(folders)] < 2)
         if not is_own or len(key_of) < len(images) or sequence in self._masks.untracked:
             return list(images.items())
         stems = {frame for _, frame in images}
@@ -170,17 +207,27 @@ class Media:
             if file.path in key_of or folder_and_name(file.path)[1] not in stems
         ]
 
-    def _numbers(self, keys: list[Key], is_video: bool) -> list[int]:
-        """Of labelled frames: as their images are named, or else their places in a video file."""
-        names, positions = (
-            [key[1] for key in keys],
-            [self._masks.origins.get(key, Origin()).position for key in keys],
-        )
-        if self._masks.numbered and not is_video:
+    def _places_in_video(self, keys: list[Key], video: list[File]) -> list[int]:
+        """Labels may count every fifth frame, so a count that isn't the video's is refused."""
+        origins = [self._masks.origins.get(key, Origin()) for key in keys]
+        names, positions = [frame for _, frame in keys], [origin.position for origin in origins]
+        if all(re.fullmatch(r"frame_\d{1,6}", name) for name in names):
+            return numbers_of(names, origins, "positions")
+        if None in positions and all(re.fullmatch(r"\d{1,6}", name) for name in names):
             return list(map(int, names))
-        if all(re.fullmatch(r"frame_\d+", name) for name in names) or None in positions:
-            return frame_numbers(names, positions, "names")
-        return [position or 0 for position in positions]
+        places = [
+            index if position is None else position for index, position in enumerate(positions)
+        ]
+        in_names = None not in positions and all(
+            re.search(rf"(?<!\d)0*{place}$", name) for name, place in zip(names, places)
+        )
+        if self._masks.numbered or in_names or max(places) + 1 == len(video):
+            return places
+        raise UserError(
+            f"{posixpath.dirname(video[0].path)} has {len(video)} frames and its labels count "
+            f"{max(places) + 1}, so which frame {names[-1]} is can't be told. Give the images "
+            "that were labelled, or name each label frame_NUMBER, counting from 0."
+        )
 
     def is_video_frame(self, image: File) -> bool:
         return _folder(image) not in self._images

@@ -16,7 +16,7 @@ from vps_jax.formats.categories import (
     with_background,
 )
 from vps_jax.formats.frame_images import Media
-from vps_jax.formats.pairing import Key, is_still
+from vps_jax.formats.pairing import Key, folder_and_name, is_still
 from vps_jax.formats.reading import read_masks, recognise
 from vps_jax.formats.result_reader import find_result_folders
 from vps_jax.formats.splits import take_split
@@ -31,6 +31,11 @@ class LabelSet(NamedTuple):
     labels: LabelSpace
     masks: Masks  # A sequence's name starts with its split, if it has one.
     media: Media
+
+    def frame_name(self, key: Key) -> str:
+        """Its image's name, if the labels give it only a number."""
+        image = self.media.image_of(key) if self.masks.numbered else None
+        return folder_and_name(image.path)[1] if image else key[1]
 
 
 def find_class_list(tree: FileTree) -> ClassList | None:
@@ -107,15 +112,16 @@ def open_labels(
     return LabelSet(source.labels, masks, media)
 
 
-def by_split(masks: Masks) -> dict[str, Mapping[Key, Key]]:
+def by_split(found: LabelSet) -> dict[str, Mapping[Key, Key]]:
     """For each split, or "" for none: its frames' own keys, and their keys in `masks`.
 
     A frame whose ids don't last is a still, which is a sequence of its own.
     """
+    masks = found.masks
     splits: dict[str, dict[Key, Key]] = collections.defaultdict(dict)
     folders = collections.Counter(take_split(sequence)[0] for sequence in masks.untracked)
     for key in masks.frames:
-        (split, sequence), frame = take_split(key[0]), key[1]
+        (split, sequence), frame = take_split(key[0]), found.frame_name(key)
         if key[0] in masks.untracked and not is_still(sequence, frame):
             sequence = posixpath.join(sequence, frame) if folders[split] > 1 else frame
         splits[split][sequence, frame] = key

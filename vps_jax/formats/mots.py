@@ -23,12 +23,12 @@ from vps_jax.formats.categories import (
     label_space,
 )
 from vps_jax.formats.frame_files import Rewriter
-from vps_jax.formats.pairing import Key
+from vps_jax.formats.pairing import Key, folder_and_name
 from vps_jax.formats.regions import Region, Segment, frame_size, from_strings
 from vps_jax.formats.shape_writer import ShapeWriter
 from vps_jax.formats.shapes import Document, Shape, Sheet, number_name, shape_format
-from vps_jax.io.files import File
-from vps_jax.io.images import decode_values, encode_image, is_deep_grey
+from vps_jax.io.files import File, search_path
+from vps_jax.io.images import IMAGE_SUFFIX, decode_values, encode_image, is_deep_grey
 from vps_jax.io.json_files import whole_number
 from vps_jax.io.text import decode_text, table_rows
 from vps_jax.structures import VOID, LabelSpace, Panoptic, Size
@@ -162,11 +162,26 @@ def _lines(content: bytes) -> Iterator[_Line]:
                     yield _Line(number(cells[0]), number(cells[1]), number(cells[2]), size, region)
 
 
+def _first_images(source: MaskSource) -> set[Key]:
+    """The folder's name and the number of each image that is named 0 or 1."""
+    files = source.find(rf"(.*/0*[01]{IMAGE_SUFFIX})").values()
+    names = (folder_and_name(search_path(file)) for file in files)
+    return {(folder, name[-1]) for folder, name in names}
+
+
+def _counts_from_one(file: File, sequence: str, source: MaskSource) -> bool:
+    """KITTI counts frames from 0. MOTSChallenge, known by its names or its images, from 1."""
+    if file.path.endswith("/gt/gt.txt") or sequence.startswith("MOTS"):
+        return True
+    firsts = source.once(_first_images)
+    return (sequence, "1") in firsts and (sequence, "0") not in firsts
+
+
 def _document(file: File, source: MaskSource) -> Document:
     lines, names = file.decode(lambda content: list(_lines(content))), _class_names(source)
     is_standard = all(number // 1000 % 1000 == kind for _, number, kind, *_ in lines)
     sequence, sheets = _sequence_of(file, source), dict[int, Sheet]()
-    document = Document(file, [], {sequence: {}}, "names", sparse=True)
+    document = Document(file, [], {sequence: {}}, "names", sparse=True, has_videos=True)
     with about(file.path):
         for frame, number, kind, size, region in lines:
             sheet = sheets.get(frame) or sheets.setdefault(frame, Sheet([], size))
@@ -179,11 +194,9 @@ def _document(file: File, source: MaskSource) -> Document:
             )
             identity = _track_id(number) if is_standard else number
             sheet.shapes.append(Shape(name, region, identity))
-        # KITTI counts frames from 0, and MOTSChallenge from 1.
-        first = int(
-            0 not in sheets and (file.path.endswith("/gt/gt.txt") or sequence.startswith("MOTS"))
-        )
-        number_name(last := max(sheets, default=-1))
+        first = int(0 not in sheets and _counts_from_one(file, sequence, source))
+        last = max(sheets, default=-1)
+        number_name(max(last, 0))
         for frame in range(first, last + 1):
             sheet = sheets.get(frame) or Sheet([], lines[0].size)
             document.add(

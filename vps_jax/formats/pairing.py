@@ -84,6 +84,13 @@ class Pairing:
                 self._by_name[key[1]].append(key)
 
     def frame_of(self, path: str) -> Key | None:
+        """CVAT's frame_000007 is also 000007, as labels without their images call it."""
+        if key := self._frame_named(path):
+            return key
+        match = re.fullmatch(r"(.*/)?(frame_)?(\d{6}\.\w+)", path)
+        return match and self._frame_named(match.expand(r"\1\3" if match[2] else r"\1frame_\3"))
+
+    def _frame_named(self, path: str) -> Key | None:
         """Of the frames in folders of one name, that whose outer folders fit best too."""
         folder, name = folder_and_name(path)
         if (key := (posixpath.dirname(path), name)) in self._exact:

@@ -10,7 +10,6 @@ from jaxtyping import Float
 
 from vps_jax.formats.base import Holds, MaskSource, Origin
 from vps_jax.formats.categories import IGNORE, ListedClass, is_amorphous, listed_class
-from vps_jax.formats.pairing import is_still
 from vps_jax.formats.regions import Region, Segment, frame_size, from_polygons, from_rle
 from vps_jax.formats.shape_writer import ShapeWriter
 from vps_jax.formats.shapes import (
@@ -113,6 +112,7 @@ def _document(
         size = _size(frame.get("size"), config.get("imageSize")) or next(of_masks, None)
         position = frame.get("frameIndex") if video else None
         origin = Origin(path, None if position is None else whole_number(position))
+        document.has_videos |= bool(video)
         sequence = inner_path(video, source) if video else folder
         document.add(sequence, name, Sheet([*filter(None, shapes)], size, origin))
     classes += map(ListedClass, sorted({shape.name for shape in document.shapes()} - listed))
@@ -134,7 +134,7 @@ def _parse(source: MaskSource) -> list[Document]:
 class ScalabelWriter(ShapeWriter):
     def draw(self, sequence: str, frame: str, size: Size, segments: list[Segment]) -> None:
         entry: dict[str, Any] = {"name": self.image_name(sequence, frame)}
-        if not is_still(sequence, frame):
+        if not self.is_still(sequence, frame):
             entry |= {"videoName": sequence, "frameIndex": self.number(sequence, frame)}
         entry["size"] = {"height": size[0], "width": size[1]}
         self.spool.add("frames", json.dumps(entry | {"labels": [*map(self._label, segments)]}))

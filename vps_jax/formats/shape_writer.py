@@ -4,9 +4,9 @@ import collections
 from typing import Literal
 
 from vps_jax.errors import UserError
-from vps_jax.formats.base import Destination, Writer
+from vps_jax.formats.base import Destination, Writer, numbers_of
 from vps_jax.formats.categories import BACKGROUND, find_class
-from vps_jax.formats.pairing import by_sequence, frame_numbers, is_still
+from vps_jax.formats.pairing import by_sequence
 from vps_jax.formats.regions import Segment, segments_of
 from vps_jax.formats.spool import Spool
 from vps_jax.structures import VOID, Panoptic, Size
@@ -28,8 +28,8 @@ class ShapeWriter(Writer):
         }
         self._numbers = {}
         for sequence, names in by_sequence(destination.frames).items():
-            positions = [destination.origin(sequence, name).position for name in names]
-            numbers = frame_numbers(names, positions, self.numbered)
+            origins = [destination.origin(sequence, name) for name in names]
+            numbers = numbers_of(names, origins, self.numbered)
             self._numbers[sequence] = dict(zip(names, numbers))
 
     def write(self, sequence: str, frame: str, panoptic: Panoptic) -> None:
@@ -47,7 +47,7 @@ class ShapeWriter(Writer):
         return self._numbers.get(sequence, {}).get(frame, self.lengths[sequence])
 
     def image_name(self, sequence: str, frame: str) -> str:
-        usual = sequence if is_still(sequence, frame) else f"{sequence}/{frame}"
+        usual = sequence if self.is_still(sequence, frame) else f"{sequence}/{frame}"
         return self.destination.origin(sequence, frame).image or f"{usual}.jpg"
 
     def is_thing(self, segment: Segment) -> bool:

@@ -14,7 +14,16 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from vps_jax.errors import UserError, about, name_some
-from vps_jax.formats.base import Destination, Format, Holds, Masks, MaskSource, Origin, Writer
+from vps_jax.formats.base import (
+    Destination,
+    Format,
+    Holds,
+    Masks,
+    MaskSource,
+    Origin,
+    Writer,
+    numbers_of,
+)
 from vps_jax.formats.categories import (
     IGNORE,
     ListedClass,
@@ -23,9 +32,9 @@ from vps_jax.formats.categories import (
     label_space,
 )
 from vps_jax.formats.painting import Layer, PaintedFrame, Painting, paint
-from vps_jax.formats.pairing import Key, Pairing, by_sequence, frame_numbers, shared_ending
+from vps_jax.formats.pairing import Key, Pairing, by_sequence, shared_ending
 from vps_jax.formats.regions import Region, from_polygons
-from vps_jax.formats.splits import split_of_listing, split_of_path
+from vps_jax.formats.splits import split_of_name, split_of_path, take_split
 from vps_jax.io.files import File, natural_key
 from vps_jax.io.images import IMAGE_SUFFIX
 from vps_jax.io.json_files import reading_fields
@@ -64,6 +73,7 @@ class Document:
     numbered: Literal["", "positions", "names"] = ""  # See `Masks.numbered`.
     sparse: bool = False  # Whether it leaves out the frames that have no shape.
     lists_unlabelled: bool = False  # Whether its tool lists frames that nobody has labelled too.
+    has_videos: bool = False  # Whether it says that its frames are those of videos.
     format: str = ""  # Its own, if the format that reads it has several forms.
     usual_size: Size | None = None  # If neither the file nor an image gives one.
     skipped: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
@@ -76,6 +86,10 @@ class Document:
     def shapes(self) -> Iterator[Shape]:
         sheets = (sheet for frames in self.sheets.values() for sheet in frames.values())
         return (shape for sheet in sheets for shape in sheet.shapes)
+
+    def is_result(self) -> bool:
+        """Whether a program made it, as its scores show."""
+        return any(shape.score is not None for shape in self.shapes())
 
 
 def box_shape(left: float, top: float, right: float, bottom: float) -> Shape:
@@ -147,6 +161,8 @@ class _Painter:
             name for name, label in self._class_of.items() if source.labels.thing_table[label]
         }
         self._background = background_class(source.labels, names)
+        # What frames without objects are. A person's shapes on a set of images make no video.
+        self._is_video = not names or document.has_videos or document.is_result()
 
     def readers(self, frames: Mapping[Key, Sheet]) -> tuple[dict[Key, PaintedFrame], bool]:
         """For one sequence, and whether its ids last."""
@@ -165,7 +181,7 @@ class _Painter:
                 for index, shape in enumerate(shapes)
             ]
             readers[key] = PaintedFrame(functools.partial(self._paint, key, sheet, ids))
-        return readers, bool(known) or not any(objects)
+        return readers, bool(known) or (self._is_video and not any(objects))
 
     def _paint(self, key: Key, sheet: Sheet, ids: list[int]) -> Painting:
         size_of, track_ids, layers = self._source.size_of, iter(ids), []
@@ -181,19 +197,27 @@ class _Painter:
             return paint(layers, size, self._background)
 
 
+def _split_and_name(source: MaskSource, document: Document, sequence: str) -> tuple[str, str]:
+    """The split is by the file's name, unless that is a video's, or else by any folder."""
+    unnamed = posixpath.basename(source.path).removesuffix(".zip").partition(".")[0] or "frames"
+    if not source.is_truth:
+        return "", sequence or unnamed
+    folder, stem = posixpath.split(posixpath.splitext(source.tree.inner_path(document.file))[0])
+    by_name = "" if stem == posixpath.basename(sequence) else split_of_name(stem)
+    split = by_name or split_of_path(f"{folder}/{sequence}")
+    own_split, rest = take_split(sequence)
+    return split, (rest if own_split == split else sequence) or unnamed
+
+
 def _own_keys(source: MaskSource, documents: list[Document]) -> list[dict[Key, Sheet]]:
     """For each document. A sequence's name starts with its split if the source is truth."""
-    named = []
-    for document in documents:
-        path = source.tree.inner_path(document.file)
-        unnamed = posixpath.basename(source.path).removesuffix(".zip").partition(".")[0]
-        split = split_of_listing(path) if source.is_truth else ""
-        names = {}
-        for sequence in document.sheets:
-            own_split = source.is_truth and split_of_path(sequence.partition("/")[0])
-            prefix = "" if own_split and "/" in sequence else split or own_split or ""
-            names[sequence] = prefix, sequence or unnamed or "frames"
-        named.append((posixpath.splitext(path)[0], names))
+    named = [
+        (
+            posixpath.splitext(source.tree.inner_path(document.file))[0],
+            {sequence: _split_and_name(source, document, sequence) for sequence in document.sheets},
+        )
+        for document in documents
+    ]
     uses = collections.Counter(name for _, names in named for name in set(names.values()))
     keyed = []
     for document, (place, names) in zip(documents, named):
@@ -260,9 +284,9 @@ class _Truth:
             alike = list(self._frames)
         name = max(alike, key=functools.partial(shared_ending, sequence), default=sequence)
         names, frames = self._frames.get(name, []), dict(frames)
-        positions = [self._source.origins.get((name, x), Origin()).position for x in names]
+        origins = [self._source.origins.get((name, x), Origin()) for x in names]
         blank = Sheet([], next((sheet.size for sheet in frames.values()), None))
-        for frame, number in zip(names, frame_numbers(names, positions, document.numbered)):
+        for frame, number in zip(names, numbers_of(names, origins, document.numbered)):
             if sheet := frames.pop(number_name(number), blank if document.sparse else None):
                 yield (name, frame), sheet
         yield from (((name, frame), sheet) for frame, sheet in frames.items() if sheet.shapes)
@@ -271,20 +295,23 @@ class _Truth:
 def _without_unlabelled(
     source: MaskSource, document: Document, sheets: dict[Key, Sheet], notes: list[str]
 ) -> dict[Key, Sheet]:
-    """Where most frames have no shape, only the others were labelled. Results cover them all."""
-    drawn = {key: sheet for key, sheet in sheets.items() if sheet.shapes}
-    is_result = any(shape.score is not None for shape in document.shapes())
-    is_partial = document.lists_unlabelled and not is_result and 2 * len(drawn) < len(sheets)
-    meaning = source.empty_frames or ("unlabelled" if is_partial else "background")
-    if len(drawn) < len(sheets) and (
-        source.empty_frames or (document.lists_unlabelled and not is_result)
-    ):
-        notes.append(
-            f"{len(sheets) - len(drawn)} of the {len(sheets)} frames in "
-            f"{source.tree.inner_path(document.file)} "
-            f'have no shape, and count as {meaning}. "empty_frames" in classes.json changes that.'
-        )
-    return drawn if meaning == "unlabelled" else sheets
+    """Where most of a sequence has no shape, only the rest was labelled. Results cover it all."""
+    in_doubt = document.lists_unlabelled and not document.is_result()
+    if not (source.empty_frames or in_doubt):
+        return sheets
+    empty = collections.defaultdict(list)
+    for sequence, names in by_sequence(sheets).items():
+        keys = [(sequence, name) for name in names if not sheets[sequence, name].shapes]
+        usual = "unlabelled" if 2 * len(keys) > len(names) else "background"
+        empty[source.empty_frames or usual] += keys
+    notes += [
+        f"{len(keys)} of the {len(sheets)} frames in {source.tree.inner_path(document.file)} "
+        f'have no shape, and count as {meaning}. "empty_frames" in classes.json changes that.'
+        for meaning, keys in empty.items()
+        if keys
+    ]
+    unlabelled = set(empty["unlabelled"])
+    return {key: sheet for key, sheet in sheets.items() if key not in unlabelled}
 
 
 def _check_shapes(source: MaskSource, documents: list[Document]) -> list[str]:
@@ -355,7 +382,7 @@ def shape_format(
         first = source.once(parse)[0]
         if first.format:
             return masks._replace(format=first.format)
-        split = split_of_listing(posixpath.basename(first.file.path))
+        split = split_of_name(posixpath.basename(first.file.path))
         return masks._replace(rewriter=lambda place: writer(place._replace(split=split)))
 
     return Format(read, writer, recognise, classes, holds, needs_background)

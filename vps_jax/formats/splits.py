@@ -2,7 +2,11 @@
 
 import re
 
-_NAMES = {"train": "train(?:ing)?", "val": "val(?:id|idation)?", "test": "test(?:ing)?"}
+_NAMES = {
+    "train": "train(?:ing)?",
+    "val": "val(?:id|idation)?",
+    "test": "test(?:ing|[_-]dev|[_-]challenge)?",
+}
 # What may stand beside a split's name in that of a folder.
 _CONTENTS = "images?|imgs?|frames|videos|masks?|labels?|annot(?:ations?)?|gt|set|mots?|panoptic"
 _PATTERNS = {
@@ -17,14 +21,20 @@ def split_named(folder: str) -> str:
 
 
 def split_of_path(path: str) -> str:
-    """By the outermost folder that names one. `path` has folders alone."""
-    return next(filter(None, map(split_named, path.split("/"))), "")
+    """By the folders of `path`. Train yields to the others, so that `training/valid` is val."""
+    named = set(map(split_named, path.split("/")))
+    return next((split for split in ("val", "test", "train") if split in named), "")
+
+
+def split_of_name(name: str) -> str:
+    """By any word of a file's or a subset's name, as in `instances_val2017.json`."""
+    return next(filter(None, map(split_named, re.split(r"[\W_]+", name))), "")
 
 
 def split_of_listing(path: str) -> str:
-    """As for `instances_val2017.json`, or else by its folders."""
+    """By the file's name, or else by its folders."""
     folder, _, name = path.rpartition("/")
-    return split_of_path(re.sub(r"[\W_]+", "/", name)) or split_of_path(folder)
+    return split_of_name(name) or split_of_path(folder)
 
 
 def take_split(sequence: str) -> tuple[str, str]:

@@ -80,7 +80,9 @@ def _add_results(
 
 def _document(listing: Listing, source: MaskSource) -> Document:
     classes, names = read_classes(listing, source)
-    document = Document(listing.file, classes)
+    # The benchmarks list their val and test videos, and withhold the annotations.
+    is_withheld = not listing.annotations
+    document = Document(listing.file, classes, lists_unlabelled=is_withheld, has_videos=True)
     if listing.content:
         videos = _add_videos(document, listing, source, names)
     else:

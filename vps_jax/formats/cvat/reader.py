@@ -1,5 +1,6 @@
 """Parses CVAT's XML: `image` elements with their shapes, or `track` elements with theirs."""
 
+import collections
 import functools
 import itertools
 import posixpath
@@ -24,7 +25,7 @@ from vps_jax.formats.shapes import (
     inner_path,
     number_name,
 )
-from vps_jax.formats.splits import split_of_listing
+from vps_jax.formats.splits import split_of_name
 from vps_jax.io.files import File
 from vps_jax.io.json_files import flag, reading_fields, whole_number
 from vps_jax.io.text import decode_text, parse_xml
@@ -105,58 +106,70 @@ def _task_name(task: Element | None) -> str:
     return "/".join(part for part in re.split(r"[/\\]", name) if part.strip(". "))
 
 
+def _task_elements(root: Element) -> list[Element]:
+    return root.findall("meta//task") or root.findall("meta/job") or [Element("task")]
+
+
+def _start_step_count(task: Element) -> tuple[int, int, int]:
+    start, count = (whole_number(_text(task, x) or 0) for x in ("start_frame", "size"))
+    step = whole_number(_text(task, "frame_filter").removeprefix("step=") or 1) or 1
+    return start, step, count
+
+
+def _offsets(root: Element) -> dict[str, int]:
+    """By task id. A project numbers the frames of a subset's tasks one after another."""
+    offsets, offset, last_subset = {}, 0, None
+    for task in _task_elements(root):
+        subset, (start, step, count) = _text(task, "subset"), _start_step_count(task)
+        offsets[_text(task, "id")] = offset = offset if subset == last_subset else 0
+        offset, last_subset = offset + start + step * count, subset
+    return offsets
+
+
+def _in_split(subset: str, name: str, source: MaskSource) -> str:
+    """A sequence's name, after that of its subset's split if these are labels."""
+    split = split_of_name(subset) if source.is_truth else ""
+    return f"{split}/{name or split}" if split else name
+
+
 def _add_images(document: Document, root: Element, source: MaskSource) -> None:
-    tasks = {_text(task, "id"): task for task in root.iterfind("meta//task")}
+    tasks, offsets = {_text(task, "id"): task for task in _task_elements(root)}, _offsets(root)
+    names = {task_id: _task_name(task) for task_id, task in tasks.items()}
+    only_task = next(iter(tasks)) if len(tasks) == 1 else None
     for image in root.iterfind("image"):
         path = inner_path(image.attrib["name"], source)
         folder, frame = folder_and_frame(path)
-        task = (
-            tasks.get(image.get("task_id", ""))
-            if "task_id" in image.attrib
-            else root.find("meta/task")
-        )
-        subset = split_of_listing(image.get("subset", "")) if source.is_truth else ""
-        sequence = folder or _task_name(task) or _file_stem(document.file, source)
+        task_id = image.get("task_id", only_task) or ""
+        task = tasks.get(task_id)
+        sequence = folder or names.get(task_id) or _file_stem(document.file, source)
+        sequence = _in_split(image.get("subset", _text(task, "subset")), sequence, source)
         size = frame_size(image.attrib["height"], image.attrib["width"])
         document.skipped.update(x.tag for x in image if x.tag not in geometry.AREAS)
         areas = (x for x in image if x.tag in geometry.AREAS)
         shapes = [_shape(x, x, functools.partial(geometry.region, x)) for x in areas]
-        origin = Origin(path, whole_number(image.get("id", 0)))
-        document.add(
-            f"{subset}/{sequence or subset}" if subset else sequence,
-            frame,
-            Sheet(shapes, size, origin),
-        )
+        number, offset = whole_number(image.get("id", 0)), offsets.get(task_id, 0)
+        origin = Origin(path, max(0, number - offset), offset=offset)
+        document.add(sequence, frame, Sheet(shapes, size, origin))
 
 
 def _tasks(root: Element, file: File, source: MaskSource) -> dict[str, Task]:
-    """By id. A project numbers the frames of a subset's tasks one after another."""
-    elements = root.findall("meta//task") or root.findall("meta/job") or [Element("task")]
-    last_drawn = max(
-        (whole_number(x.attrib["frame"]) for x in root.iterfind("track/*[@frame]")), default=0
-    )
-    tasks, offset, last_subset = {}, 0, None
-    for element in elements:
-        subset = _text(element, "subset")
-        offset = offset if subset == last_subset else 0
-        start, count = (whole_number(_text(element, x) or 0) for x in ("start_frame", "size"))
-        step = whole_number(_text(element, "frame_filter").removeprefix("step=") or 1) or 1
-        stop = whole_number(
-            _text(element, "stop_frame") or (start + step * (count - 1) if count else last_drawn)
-        )
-        number_name(stop)
-        shape = (
-            element.find("original_size")
-            if element.find("original_size") is not None
-            else root.find("meta/original_size")
-        )
+    """By id. Tasks whose videos have one name are told apart by their ids."""
+    drawn = (whole_number(x.attrib["frame"]) for x in root.iterfind("track/*[@frame]"))
+    last_drawn, offsets, tasks = max(drawn, default=0), _offsets(root), {}
+    for element in _task_elements(root):
+        start, step, count = _start_step_count(element)
+        last = start + step * (count - 1) if count else last_drawn
+        number_name(stop := whole_number(_text(element, "stop_frame") or last))
+        shape = [*element.findall("original_size"), *root.findall("meta/original_size"), None][0]
         size = None if shape is None else frame_size(_text(shape, "height"), _text(shape, "width"))
         name = _task_name(element) or _task_name(root.find("meta")) or _file_stem(file, source)
-        if source.is_truth and len(elements) > 1 and (split := split_of_listing(subset)):
-            name = f"{split}/{name}"
-        tasks[_text(element, "id")] = Task(name, size, range(start, stop + 1, step), offset)
-        offset, last_subset = offset + start + step * count, subset
-    return tasks
+        name, task_id = _in_split(_text(element, "subset"), name, source), _text(element, "id")
+        tasks[task_id] = Task(name, size, range(start, stop + 1, step), offsets[task_id])
+    uses = collections.Counter(task.name for task in tasks.values())
+    return {
+        task_id: task._replace(name=f"{task.name}_{task_id}") if uses[task.name] > 1 else task
+        for task_id, task in tasks.items()
+    }
 
 
 def _visible(track: Element, task: Task) -> Iterator[tuple[int, Element, Callable[[Size], Region]]]:
@@ -191,15 +204,14 @@ def _visible(track: Element, task: Task) -> Iterator[tuple[int, Element, Callabl
 
 
 def _add_tracks(document: Document, root: Element, source: MaskSource) -> None:
-    document.format, document.numbered = "cvat_video", "positions"
+    document.format, document.numbered, document.has_videos = "cvat_video", "positions", True
     tasks = _tasks(root, document.file, source)
     if sum(len(task.frames) for task in tasks.values()) > MAX_SHAPES:
         raise UserError(f"its tasks have over {MAX_SHAPES:,} frames. Export them one by one.")
     for task in tasks.values():
         for number in task.frames:
-            document.add(
-                task.name, number_name(number), Sheet([], task.size, Origin(position=number))
-            )
+            origin = Origin(position=number, offset=task.offset)
+            document.add(task.name, number_name(number), Sheet([], task.size, origin))
     tracks, count = root.findall("track"), 0
     has_own_ids = root.find("track//attribute[@name='track_id']") is not None
     for index, track in enumerate(tracks):

@@ -9,7 +9,6 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from vps_jax.formats.base import Destination
 from vps_jax.formats.categories import IGNORE
-from vps_jax.formats.pairing import is_still
 from vps_jax.formats.regions import Segment
 from vps_jax.formats.shape_writer import ShapeWriter
 from vps_jax.structures import VOID, Size, find_runs
@@ -75,7 +74,7 @@ class ImagesWriter(_MaskWriter):
     """CVAT finds a frame by its name or else by its number, so this serves a video's task too."""
 
     def draw(self, sequence: str, frame: str, size: Size, segments: list[Segment]) -> None:
-        still = is_still(sequence, frame)
+        still = self.is_still(sequence, frame)
         file = _STILLS if still else sequence
         number = self.ends.get(file, 0) if still else self.number(sequence, frame)
         self.ends[file] = number + 1

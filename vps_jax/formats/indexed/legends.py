@@ -11,9 +11,18 @@ from vps_jax.formats.categories import BACKGROUND, ListedClass, class_named
 from vps_jax.io.text import table_rows, text_lines
 from vps_jax.structures import VOID, LabelSpace
 
-_FILES = r"(.*/(?:labelmap\.txt|label_colou?rs\.txt|(?:class_dict|_?classes|colou?rs)\.csv))"
+LEGEND_FILES = r"(.*/(?:labelmap\.txt|label_colou?rs\.txt|(?:class_dict|_?classes|colou?rs)\.csv))"
 _VOC = """aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike
 person pottedplant sheep sofa train tvmonitor"""
+_NUMBER = re.compile(r"[0-9]{1,5}(?:\.0+)?")
+# What headers call the name, the value and the colour's parts.
+_COLUMNS = (
+    "(class[ _]?)?name|class|label",
+    "(pixel[ _])?value|id|index",
+    "r|red",
+    "g|green",
+    "b|blue",
+)
 _BITS = np.arange(8)
 # The bits of an index go to red, green and blue in turn, from the top down.
 VOC_PALETTE = np.uint8(
@@ -47,12 +56,10 @@ def color_code(color: tuple[int, int, int] | np.ndarray) -> int:
     return int.from_bytes(bytes(color), "little")
 
 
-def _entry(cells: list[str], position: int) -> tuple[int, ListedClass] | None:
-    """From a name with a value, a colour or both, in either order. None for a header."""
-    numbers = [int(cell) for cell in cells if re.fullmatch(r"[0-9]{1,5}", cell)]
-    name = " ".join(cell for cell in cells if not re.fullmatch(r"[0-9]{1,5}", cell))
-    if not numbers and position == 0:
-        return None
+def _entry(cells: list[str], position: int) -> tuple[int, ListedClass]:
+    """From a name with a value, a colour or both, in either order."""
+    numbers = [int(float(cell)) for cell in cells if _NUMBER.fullmatch(cell)]
+    name = " ".join(cell for cell in cells if not _NUMBER.fullmatch(cell))
     if len(numbers) not in (1, 3, 4) or not name or (numbers[2:] and max(numbers[-3:]) > 255):
         raise UserError(
             f"{' '.join(cells)!r} should be a class's name with its value or its R, G and B."
@@ -61,25 +68,45 @@ def _entry(cells: list[str], position: int) -> tuple[int, ListedClass] | None:
     return position if len(numbers) == 3 else numbers[0], ListedClass(name, color=color)
 
 
+def _without_header(rows: list[list[str]]) -> list[list[str]]:
+    """The rows from the first that has a number. A header that we know picks and orders cells."""
+    start = next((i for i, row in enumerate(rows) if any(map(_NUMBER.fullmatch, row))), len(rows))
+    header = rows[start - 1] if start else []
+    places = [
+        next((i for i, cell in enumerate(header) if re.fullmatch(pattern, cell, re.I)), None)
+        for pattern in _COLUMNS
+    ]
+    if places[0] is None or (places[1] is None and None in places[2:]):
+        return rows[start:]
+    return [
+        [row[place] for place in places if place is not None] if len(row) == len(header) else row
+        for row in rows[start:]
+    ]
+
+
+def _labelmap_line(line: str, position: int) -> tuple[int, ListedClass]:
+    """CVAT writes NAME:R,G,B:PARTS:ACTIONS, and may leave the colour out."""
+    name, *fields = line.rsplit(":", 3)
+    color = re.findall(r'[^\s,;"]+', fields[0])
+    value, listed = _entry(["name", *(color or map(str, VOC_PALETTE[position % 256]))], position)
+    return value, listed._replace(name=name.strip())
+
+
 def _parse(content: bytes, is_csv: bool) -> Entries:
-    entries: Entries = {}
     lines = [line.strip('"') for line in text_lines(content)]
-    for index, cells in enumerate(table_rows(content) if is_csv else map(str.split, lines)):
-        # CVAT's labelmap.txt has NAME:R,G,B:PARTS:ACTIONS, and may leave the colour out.
-        if not is_csv and (match := re.match(r"(.+?)\s*:([\d\s,]*)(?::|$)", lines[index])):
-            color = match[2].replace(",", " ").split() or map(str, VOC_PALETTE[index % 256])
-            entry = _entry(["name", *color], index)
-            entries[index] = (entry[1] if entry else ListedClass(""))._replace(name=match[1])
-        elif entry := _entry(cells, len(entries)):
-            entries[entry[0]] = entry[1]
+    if not is_csv and all(":" in line for line in lines):
+        entries = [_labelmap_line(line, position) for position, line in enumerate(lines)]
+    else:
+        rows = _without_header(table_rows(content) if is_csv else [x.split() for x in lines])
+        entries = [_entry(cells, position) for position, cells in enumerate(rows)]
     if not entries:
         raise UserError("lists no class.")
-    return dict(sorted(entries.items()))
+    return dict(sorted(dict(entries).items()))
 
 
 def read_entries(source: MaskSource) -> Entries:
     """From the list beside the masks. VOC's own download has none, and is known by its XML."""
-    files = list(source.find(_FILES).values())
+    files = list(source.find(LEGEND_FILES).values())
     lists = [file.decode(_parse, file.path.lower().endswith(".csv")) for file in files]
     for file, entries in zip(files, lists):
         if entries != lists[0]:

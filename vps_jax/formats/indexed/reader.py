@@ -1,5 +1,6 @@
 """Finds indexed masks among a data set's images, and reads them."""
 
+import collections
 import functools
 import posixpath
 import re
@@ -18,6 +19,7 @@ from vps_jax.formats.categories import (
     label_space,
 )
 from vps_jax.formats.frame_files import Rewriter
+from vps_jax.formats.frame_images import VIDEO_SUFFIX
 from vps_jax.formats.indexed.legends import VOC_PALETTE, Legend, color_code, read_entries
 from vps_jax.formats.indexed.meanings import (
     DESCRIPTIONS,
@@ -28,9 +30,9 @@ from vps_jax.formats.indexed.meanings import (
 )
 from vps_jax.formats.indexed.writer import encode_objects
 from vps_jax.formats.pairing import Key, Pairing, keys_of_files
-from vps_jax.formats.splits import split_named, split_of_path
+from vps_jax.formats.splits import split_named, split_of_path, take_split
 from vps_jax.formats.step import encode_step
-from vps_jax.io.files import File
+from vps_jax.io.files import File, search_path
 from vps_jax.io.images import IMAGE_SUFFIX, decode_colors, decode_values, has_palette, is_grey
 from vps_jax.io.json_files import reading_fields, whole_number
 from vps_jax.io.text import text_lines
@@ -54,36 +56,88 @@ class Found(NamedTuple):
     path: str  # [SPLIT/]SEQUENCE/FRAME.png.
     is_loose: bool  # Whether it lies in no video's folder.
     is_named: bool  # Whether its folder or its ending says that it is a mask.
+    export: str  # The folders around the masks' own, apart from splits.
+    resolution: str  # DAVIS's folder for it, or "".
+
+
+def _parts(file: File, source: MaskSource) -> list[str]:
+    return (source.name_of(file) if source.subfolder else source.tree.inner_path(file)).split("/")
+
+
+def _pictures(source: MaskSource) -> list[File]:
+    return list(source.find(rf"(.+{IMAGE_SUFFIX})").values())
+
+
+def _video_names(source: MaskSource) -> set[str]:
+    """Folders below one of masks that lie below one of images too, or have a video file's name."""
+    paths = {tuple(_parts(file, source)[:-1]) for file in source.once(_pictures)}
+    of_masks, of_images = (
+        {
+            name
+            for path in paths
+            for i, x in enumerate(path)
+            if kind.fullmatch(x)
+            for name in path[i + 1 :]
+        }
+        for kind in (_MASK_FOLDER, _IMAGE_FOLDER)
+    )
+    files = {posixpath.basename(path) for path in source.find(rf"(.+){VIDEO_SUFFIX}")}
+    return of_masks & (of_images | files)
+
+
+def _last_kind(folders: list[str], source: MaskSource) -> int:
+    """The place of the folder that says whether these are masks or images, or -1.
+
+    A video's own folder doesn't, though it may be named like seg_01 or car_frames.
+    """
+    last = -1
+    for index, name in enumerate(folders):
+        if name in (_CLASSES, _OBJECTS):
+            return index
+        is_video = last >= 0 and name in source.once(_video_names)
+        if not is_video and (_MASK_FOLDER.fullmatch(name) or _IMAGE_FOLDER.fullmatch(name)):
+            last = index
+    return last
 
 
 def _place(file: File, source: MaskSource) -> Found | None:
     """None for a picture in a folder of images."""
-    *folders, name = (
-        source.name_of(file) if source.subfolder else source.tree.inner_path(file)
-    ).split("/")
-    kinds = [
-        i for i, x in enumerate(folders) if _MASK_FOLDER.fullmatch(x) or _IMAGE_FOLDER.fullmatch(x)
-    ]
+    *folders, name = _parts(file, source)
     stem, endings = _ENDING.subn("", posixpath.splitext(name)[0])
-    last = kinds[-1] if kinds else -1
+    last = _last_kind(folders, source)
     in_masks = last >= 0 and bool(_MASK_FOLDER.fullmatch(folders[last]))
     holder = folders[last] if in_masks else ""
     if last >= 0 and not in_masks and not endings:
         return None
-    last = max([last, *(i for i, x in enumerate(folders) if split_named(x))])
+    export = "/".join(x for x in folders[: max(last, 0)] if not split_named(x))
+    # Below a resolution there are only videos, and DAVIS has one named train.
+    end = next((i for i, x in enumerate(folders) if i > last and _RESOLUTION.fullmatch(x)), None)
+    last = max([last, *(i for i, x in enumerate(folders[:end]) if split_named(x))])
     inner = [x for x in folders[last + 1 :] if not _RESOLUTION.fullmatch(x)]
-    split = split_of_path("/".join(folders)) if source.is_truth else ""
+    split = split_of_path("/".join(folders[:end])) if source.is_truth else ""
     sequence = inner or [posixpath.basename(posixpath.dirname(file.path)).removesuffix(".zip")]
     if not inner and folders:
         sequence = ["frames"]
     path = "/".join(filter(None, (split, *sequence, f"{stem}.png")))
     is_loose = bool(folders and not inner) or bool(endings and not in_masks)
-    return Found(file, holder, path, is_loose, in_masks or bool(endings))
+    resolution = "" if end is None else folders[end]
+    return Found(file, holder, path, is_loose, in_masks or bool(endings), export, resolution)
+
+
+def _at_one_resolution(found: list[Found]) -> list[Found]:
+    """Of a mask that comes in several sizes, the smallest."""
+    kept: dict[tuple[str, str], str] = {}
+    for each in sorted(found, key=lambda x: int(re.sub(r"\D", "", x.resolution) or 10**9)):
+        kept.setdefault((each.export, each.path), each.resolution)
+    return [each for each in found if kept[each.export, each.path] == each.resolution]
 
 
 def _find(source: MaskSource) -> list[Found]:
     """Files that are named as masks, or else every PNG that isn't named as an image."""
-    placed = (_place(file, source) for file in source.find(rf"(.+{IMAGE_SUFFIX})").values())
+    # Whatever its folder is called, NAME.jpg beside NAME_mask.png is an image.
+    stems = {file.path: posixpath.splitext(file.path)[0] for file in source.once(_pictures)}
+    masked = {_ENDING.sub("", stem) for stem in stems.values() if _ENDING.search(stem)}
+    placed = (_place(x, source) for x in source.once(_pictures) if stems[x.path] not in masked)
     found = [each for each in placed if each]
     named = [each for each in found if each.is_named]
     if voc := [x for x in named if x.folder in (_CLASSES, _OBJECTS, _TRACKS)]:
@@ -92,7 +146,7 @@ def _find(source: MaskSource) -> list[Found]:
         raise UserError(
             f"{lossy[0]}: masks must be PNGs. JPEG blurs their values; export them again."
         )
-    return named or [each for each in found if each.file.path.lower().endswith(".png")]
+    return _at_one_resolution(named or [x for x in found if x.file.path.lower().endswith(".png")])
 
 
 def _tracked_classes(source: MaskSource) -> dict[str, dict[int, str]]:
@@ -167,6 +221,8 @@ def recognise(source: MaskSource) -> bool:
         return True
     if not source.own_classes or not source.once(_find):
         return False
+    if source.once(_tracked_classes):
+        return True
     return source.once(_meaning)[0] != "step" or _has_grey(source)
 
 
@@ -197,22 +253,40 @@ def _with_objects(read_classes: Reader, objects: File, labels: LabelSpace) -> Pa
 
 def _with_listed_splits(source: MaskSource, found: list[Found]) -> list[Found]:
     """By VOC's and DAVIS's ImageSets/…/SPLIT.txt, whose lines name frames or videos."""
-    lists = (
-        source.find(r"ImageSets/(Segmentation|\d{4}|\d+p)/([^/]+)\.txt") if source.is_truth else {}
-    )
-    split_of = {}
-    for (_, name), file in sorted(lists.items(), key=lambda item: item[0]):
+    pattern = r"(.*)/ImageSets/(Segmentation|\d{4}|\d+p)/([^/]+)\.txt"
+    lists = source.find(pattern) if source.is_truth else {}
+    split_of: dict[str, dict[str, str]] = collections.defaultdict(dict)  # By export, then entry.
+    for (root, _, name), file in sorted(lists.items(), key=lambda item: item[0]):
         for line in text_lines(file.read()) if split_named(name) else ():
             entry = line.strip('"')
             if match := re.match(r"/?JPEGImages/.*?([^/]+)/[^/]+\.jpg", entry):
                 entry = match[1]
-            split_of[entry] = split_named(name)
+            split_of[""][entry] = split_of[f"/{root}"][entry] = split_named(name)
 
     def placed(each: Found) -> Found:
-        sequence, name = posixpath.split(each.path.removesuffix(".png"))
+        root = search_path(each.file).rpartition(f"/{each.folder}/")[0]
+        listed = split_of.get(root) or split_of[""]
+        path = take_split(each.path)[1] if each.path.count("/") > 1 else each.path
+        sequence, name = posixpath.split(path.removesuffix(".png"))
         entries = [name] if each.is_loose else [f"{sequence}/{name}", sequence]
-        split = next(filter(None, map(split_of.get, entries)), None)
-        return each._replace(path=f"{split}/{each.path}") if split else each
+        split = next(filter(None, map(listed.get, entries)), None)
+        return each._replace(path=f"{split}/{path}") if split else each
+
+    return list(map(placed, found))
+
+
+def _with_exports(source: MaskSource, found: list[Found]) -> list[Found]:
+    """Where several exports name a sequence alike, their folders become part of its name."""
+    exports = collections.defaultdict(set)
+    for each in found:
+        exports[posixpath.dirname(each.path)].add(each.export)
+
+    def placed(each: Found) -> Found:
+        if source.wanted or len(exports[posixpath.dirname(each.path)]) == 1:
+            return each
+        split, path = take_split(each.path) if each.path.count("/") > 1 else ("", each.path)
+        path = path.removeprefix("frames/") if each.export else path
+        return each._replace(path="/".join(filter(None, (split, each.export, path))))
 
     return list(map(placed, found))
 
@@ -228,7 +302,8 @@ def _pair(source: MaskSource, found: list[Found]) -> dict[Key, Found]:
 def read(source: MaskSource) -> Masks:
     if not source.once(_find):
         raise UserError(f"{source.path} holds no PNG masks.")
-    labels, found = source.labels, _with_listed_splits(source, source.once(_find))
+    labels = source.labels
+    found = _with_exports(source, _with_listed_splits(source, source.once(_find)))
     has_classes = any(each.folder == _CLASSES for each in found)
     main = _pair(source, [x for x in found if x.folder == _CLASSES or not has_classes])
     objects = {x.path: x for x in found if has_classes and x.folder != _CLASSES}
@@ -236,7 +311,7 @@ def read(source: MaskSource) -> Masks:
     meaning, decode = ("objects", None) if videos else source.once(_meaning)
 
     frames: dict[Key, Reader] = {}
-    untracked = set()
+    origins, untracked = {}, set()
     for key, each in main.items():
         if decode is None:
             with about(each.file.path):
@@ -249,6 +324,7 @@ def read(source: MaskSource) -> Masks:
             frames[key] = functools.partial(each.file.decode, decode)
         if other := objects.get(each.path):
             frames[key] = functools.partial(_with_objects, frames[key], other.file, labels)
+        origins[key] = Origin(file=each.file, objects=other.file if other else None)
         if each.is_loose or (other or each).folder == _OBJECTS:
             untracked.add(key[0])
 
@@ -273,7 +349,7 @@ def read(source: MaskSource) -> Masks:
         frames,
         rewriter=None if objects or videos else rewriter,
         format="step" if is_step else "",
-        origins={key: Origin(file=file) for key, file in files.items()},
+        origins=origins,
         untracked=untracked,
         notes=[] if is_step else [DESCRIPTIONS[meaning]],
     )

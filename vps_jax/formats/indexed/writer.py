@@ -4,7 +4,6 @@ import numpy as np
 
 from vps_jax.formats.base import Destination, Writer
 from vps_jax.formats.indexed.legends import VOC_PALETTE
-from vps_jax.formats.pairing import is_still
 from vps_jax.formats.pixel_codes import track_ids_within
 from vps_jax.formats.spool import Spool
 from vps_jax.io.images import encode_palette_png
@@ -27,7 +26,7 @@ class IndexedWriter(Writer):
             self._palette[: len(colors)] = colors
 
     def write(self, sequence: str, frame: str, panoptic: Panoptic) -> None:
-        still = is_still(sequence, frame)
+        still = self.is_still(sequence, frame)
         name = sequence if still else f"{sequence}/{frame}"
         if any(self.destination.labels.is_thing):
             folder = "SegmentationObject" if still else "Annotations"
