@@ -40,8 +40,9 @@ def overlay(
     colors = palette.view(np.uint32)[:, 0].take(slots).view(np.uint8).reshape(*slots.shape, 4)
     tint = cv2.cvtColor(colors, cv2.COLOR_RGBA2RGB)
     picture = cv2.addWeighted(frame, 1 - opacity, tint, opacity, 0)
-    border = np.flatnonzero(cv2.morphologyEx(slots, cv2.MORPH_GRADIENT, np.ones((2, 2))) > 0)
-    objects = cv2.dilate(is_object.view(np.uint8).take(slots), np.ones((2, 2)))
+    pen = np.ones((1 + max(1, round(min(slots.shape) / 540)),) * 2)  # Lines grow with the frame.
+    border = np.flatnonzero(cv2.morphologyEx(slots, cv2.MORPH_GRADIENT, pen) > 0)
+    objects = cv2.dilate(is_object.view(np.uint8).take(slots), pen)
     picture.reshape(-1, 3)[border[objects.ravel()[border] > 0]] = 255
     return picture
 

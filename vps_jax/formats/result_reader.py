@@ -13,10 +13,8 @@ from vps_jax.formats.base import Destination, Masks, MaskSource, Origin, Reader,
 from vps_jax.formats.numbering import category_numberings
 from vps_jax.formats.pairing import Key, Pairing, folder_and_name
 from vps_jax.formats.regions import frame_size
-from vps_jax.formats.result_folder import SEQUENCE, ResultWriter, sequence_name
-from vps_jax.formats.segment_ids import (
-    decode_rgb_ids,
-)
+from vps_jax.formats.result_folder import SEQUENCE, SPARE_MASKS, ResultWriter, sequence_name
+from vps_jax.formats.segment_ids import decode_rgb_ids
 from vps_jax.io.files import File, natural_key, search_path
 from vps_jax.io.json_files import parse_json, reading_fields
 from vps_jax.structures import Panoptic, Size
@@ -34,6 +32,9 @@ class ResultFolder(NamedTuple):
     sizes: list[Size]
     image_names: list[str]  # Of the input's frames. Those of a video file are numbers.
     segments: list[Any]  # Each frame's `segments_info`.
+    times: list[float | None]  # Of each frame in its video, in seconds, where they are known.
+    is_unfinished: bool  # If so, there may be a mask that isn't listed yet.
+    has_spare_masks: bool  # If so, those are read, as the format's own may lack their listing.
 
     @property
     def path(self) -> str:
@@ -65,9 +66,10 @@ def find_result_folders(source: MaskSource) -> list[ResultFolder]:
                     raise UserError("two annotations have one file_name.")
                 sizes = [frame_size(image["height"], image["width"]) for image in content["images"]]
                 others = [str(other) for other in content["info"].get("other_formats", ())]
-            folders.append(
-                ResultFolder(file, video, name, others, classes, keys, sizes, images, segments)
-            )
+                times = [float(x["time"]) if "time" in x else None for x in content["images"]]
+                state = (bool(content["info"].get(key)) for key in ("unfinished", SPARE_MASKS))
+            frames = keys, sizes, images, segments, times
+            folders.append(ResultFolder(file, video, name, others, classes, *frames, *state))
     return sorted(folders, key=lambda folder: natural_key(folder.path))
 
 
@@ -94,21 +96,28 @@ def _read_folder(source: MaskSource, folder: ResultFolder) -> Masks:
             f"{folder.listing.path} lists other classes than the data set's. If only their names "
             f"differ, say so with --format={folder.format}:train_ids."
         )
-    others = (re.escape(f"{folder.path}/{name}/".lstrip("/")) for name in folder.other_formats)
+    place = posixpath.dirname(folder.listing.path)
     inner = MaskSource(
         source.tree,
         source.labels,
         wanted=folder.keys,
         format=folder.format,
         numbering="train_ids",
-        subfolder=posixpath.dirname(folder.listing.path),
-        ignored=(
-            folder.listing,
-            *(x for other in others for x in source.find(f"{other}(.+)").values()),
-        ),
+        subfolder=place,
         size_of=dict(zip(folder.keys, folder.sizes)).get,
     )
-    if folder.format == "coco":
+    if folder.has_spare_masks:
+        inner.wanted = [(SEQUENCE, frame) for _, frame in folder.keys]
+        inner.subfolder = f"{place}/{SPARE_MASKS}"
+    else:
+        others = (f"{folder.path}/{x}/".lstrip("/") for x in (*folder.other_formats, SPARE_MASKS))
+        found = source.find(f"((?:{'|'.join(map(re.escape, others))}).+)")
+        inner.ignored = (folder.listing, *found.values())
+    if folder.is_unfinished:
+        listed = {frame for _, frame in folder.keys}
+        files = inner.find(rf"{SEQUENCE}/([^/]+)").values()
+        inner.ignored += tuple(x for x in files if folder_and_name(x.path)[1] not in listed)
+    if folder.format == "coco" or folder.has_spare_masks:
         return _read_coco(folder, inner)
     return get_format(folder.format).read_all(inner)
 
@@ -170,7 +179,8 @@ class _FolderRewriter(Writer):
             self._writers[sequence] = ResultWriter(
                 path, labels, formats, folder.image_names, folder.video
             )
-        self._writers[sequence].write(panoptic)
+        writer = self._writers[sequence]
+        writer.write(panoptic, folder.times[writer.count])
 
     def finish(self) -> None:
         for writer in self._writers.values():
