@@ -28,7 +28,7 @@ _VIDEO_SUFFIX = (
 # Pictures that Pillow can't decode. They are refused, since skipping them would lose frames.
 _UNREAD_SUFFIX = r"\.(?:jxl|jxr|exr|hdr|dpx|svg|e?ps|[ew]mf|dng|cr[23w]|nef|arw|raf|orf|rw2|dcm)"
 _POSTER = r"(?:poster|thumb(?:nail)?|cover|preview|folder|fanart)"
-_DECIMAL = re.compile(r"(?<!\d)(?<!\d\.)(\d+\.)(\d+)(?!\.?\d)")
+_NUMBER = re.compile(r"(?<!\d)(?<!\d\.)(\d+)(?:\.(\d+))?(?!\.?\d)")  # 7 or 7.25, not 1.2.3.
 _SAMPLES = 64  # So many pictures of a sequence tell how many of 16 bits it uses.
 
 
@@ -155,12 +155,12 @@ def _in_order(files: Sequence[pathlib.Path]) -> list[pathlib.Path]:
 
     They are counters, with 1.10 after 1.9, if some end in a needless zero and none starts with one.
     """
-    fractions = [x for file in files for _, x in _DECIMAL.findall(file.name) if len(x) > 1]
-    counters = any(x[-1] == "0" for x in fractions) and not any(x[0] == "0" for x in fractions)
+    fractions = [x for file in files for _, x in _NUMBER.findall(file.name) if x]
+    long = [x for x in fractions if len(x) > 1]
+    counters = any(x[-1] == "0" for x in long) and not any(x[0] == "0" for x in long)
     width = 0 if counters else max(map(len, fractions), default=0)
 
-    def key(file: pathlib.Path) -> tuple[list[tuple[int, str]], str]:
-        padded = _DECIMAL.sub(lambda match: match[1] + match[2].ljust(width, "0"), file.name)
-        return natural_key(padded), file.name
+    def pad(number: re.Match[str]) -> str:
+        return f"{number[1]}.{(number[2] or '').ljust(width, '0')}" if width else number[0]
 
-    return sorted(files, key=key)
+    return sorted(files, key=lambda file: (natural_key(_NUMBER.sub(pad, file.name)), file.name))

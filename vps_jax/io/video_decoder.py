@@ -14,7 +14,7 @@ from vps_jax.errors import UserError
 from vps_jax.io import video_source
 from vps_jax.io.clock import Span
 from vps_jax.io.images import check_frame_size
-from vps_jax.io.video_timeline import Timeline
+from vps_jax.io.video_timeline import Timeline, frame_rate
 
 _REORDERED = 16  # The most frames by which decoding can run ahead of showing.
 
@@ -35,7 +35,7 @@ class Decoder:
         self._container, self._span, self._is_live = container, span, is_live
         self._stream = video_source.video_stream(container)
         self._timeline = Timeline(self._stream, rate, is_live)
-        self._can_seek = can_seek and self._timeline.can_seek
+        self._is_seekable = can_seek
         self._count = 0  # Of the frames decoded.
         self._end = 0.0  # Of the packets read, in seconds.
         self._position: int | None = None  # Of the last packet, in bytes.
@@ -60,8 +60,8 @@ class Decoder:
         except av.FFmpegError as error:
             raise self._damaged(error.strerror) from None
         if not found and self._span != Span():
-            cause = f"it ends at {self._end:.1f} s" if self._end <= self._span.start else ""
-            raise UserError(f"no frame lies between --start and --end{cause and ': '}{cause}.")
+            cause = f": it ends at {self._end:.1f} s" if self._end <= self._span.start else ""
+            raise UserError(f"no frame lies between --start and --end{cause}.")
         if not found:
             raise UserError("holds no frames.")
 
@@ -109,7 +109,8 @@ class Decoder:
     def _packets(self) -> Iterator[av.Packet]:
         if not self._span.start:
             return self._demux()
-        return self._skim(self._seek() if self._can_seek else self._demux())
+        can_seek = self._is_seekable and self._timeline.can_seek
+        return self._skim(self._seek() if can_seek else self._demux())
 
     def _demux(self) -> Iterator[av.Packet]:
         timeline = self._timeline
@@ -167,6 +168,8 @@ class Decoder:
     def _damaged(self, cause: str | None) -> UserError:
         if self._is_live:
             return UserError(f"the stream broke off ({cause}).")
+        if not (self._count or self._is_seekable) and "mp4" in self._container.format.name:
+            return UserError(f"this MP4 can't be read in one pass. {video_source.PIPE_CURE}")
         place = f"about {self._end:.1f} s" if self._span.start else f"frame {self._count}"
         return UserError(f"damaged at {place} ({cause}).")
 
@@ -177,15 +180,12 @@ def stalled() -> UserError:
 
 def stated_frames(stream: av.VideoStream) -> int:
     """The number of frames that the header gives, less those that an edit hides; or 0."""
-    if stream.frames and len(index := stream.index_entries) > 1:
-        return (
-            sum(not entry.is_discard for entry in index) if _is_indexed(stream) else stream.frames
-        )
+    container = stream.container.format.name
+    if stream.frames and "mp4" in container:
+        return sum(not entry.is_discard for entry in stream.index_entries)
+    if container == "avi":  # It counts ticks, and a frame may last several.
+        return round(stream.frames * float(stream.time_base or 0) * (frame_rate(stream) or 0))
     return stream.frames
-
-
-def _is_indexed(stream: av.VideoStream) -> bool:
-    return "mp4" in stream.container.format.name or stream.container.format.name == "avi"
 
 
 def _stated_seconds(stream: av.VideoStream) -> float:

@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import av
 import numpy as np
+from av.filter import Graph
 from av.video.reformatter import ColorTrc
 from jaxtyping import UInt8
 
@@ -21,7 +22,7 @@ class Display:
 
     def __init__(self) -> None:
         self._made_for: object = None
-        self._graph = av.filter.Graph()
+        self._graph = Graph()
 
     def show(self, frame: av.VideoFrame, aspect: Fraction) -> UInt8[np.ndarray, "H W 3"]:
         """`aspect` is the width of a stored pixel over its height."""
@@ -40,7 +41,7 @@ class Display:
 
     def _filter(self, frame: av.VideoFrame, filters: _Filters) -> av.VideoFrame:
         if filters != self._made_for:
-            self._made_for, self._graph = filters, av.filter.Graph()
+            self._made_for, self._graph = filters, Graph()
             self._graph.link_nodes(*(self._graph.add(*each) for each in filters)).configure()
         self._graph.vpush(frame)
         return self._graph.vpull()

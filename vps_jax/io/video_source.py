@@ -4,6 +4,7 @@ import dataclasses
 import os
 import pathlib
 import re
+import ssl
 import sys
 import urllib.parse
 from typing import Literal
@@ -15,6 +16,7 @@ from vps_jax.errors import UserError
 from vps_jax.io.files import PathLike
 
 STALL_SECONDS = 15.0  # Longer than a segment of a live playlist.
+PIPE_CURE = "A pipe needs a format that streams, such as MPEG-TS or Matroska."
 
 # A playlist or an SDP file can name any address, and one from the network can name a local file.
 _LOCAL = {"protocol_whitelist": "file,fd,crypto,data"}
@@ -22,7 +24,7 @@ _OPTIONS = {
     "file": _LOCAL,
     "pipe": _LOCAL,
     "camera": _LOCAL,
-    "http": {"protocol_whitelist": "http,https,httpproxy,tcp,tls,crypto,data", "tls_verify": "1"},
+    "http": {"protocol_whitelist": "http,https,httpproxy,tcp,tls,crypto,data"},
     "rtsp": {"protocol_whitelist": "rtp,srtp,udp,tcp,tls", "rtsp_flags": "prefer_tcp"},
 }
 
@@ -39,18 +41,19 @@ class VideoSource:
         if self.kind == "camera":
             driver = "avfoundation" if sys.platform == "darwin" else "v4l2"
         timeout = STALL_SECONDS if self.kind in ("http", "rtsp") else None
+        options = _OPTIONS[self.kind]
+        if self.address.startswith(("https:", "rtsps:")):
+            options = options | _authorities()
         try:
-            return av.open(
-                self.address, "r", driver, container_options=_OPTIONS[self.kind], timeout=timeout
-            )
+            return av.open(self.address, "r", driver, container_options=options, timeout=timeout)
         except av.ExitError:
             raise UserError(f"no video came in {STALL_SECONDS:g} s. Is it running?") from None
         except av.FFmpegError as error:  # Its own text has the whole address.
             cure = {
                 "file": "Is it whole?",
-                "pipe": "A pipe needs a format that streams, such as MPEG-TS or Matroska.",
+                "pipe": PIPE_CURE,
                 "camera": "Is it connected, and free?",
-            }.get(self.kind, "Check the address and the password.")
+            }.get(self.kind, "Check the address, and any password or certificate.")
             raise UserError(f"not a readable video ({error.strerror}). {cure}") from None
 
     def is_live(self, container: InputContainer) -> bool:
@@ -92,6 +95,8 @@ def video_stream(container: InputContainer) -> av.VideoStream:
 def without_secrets(url: str) -> str:
     """With no user, password or query. Some cameras take a password in the path, too."""
     scheme, _, rest = url.partition("://")
+    if re.match(r"(?:[^/?#]*@)?[^:/?#@]*(?::\d+)?[/?]", rest):  # Or else a password has a ? in it.
+        rest = rest.partition("?")[0]
     rest = re.split("[?#]", rest.rpartition("@")[2])[0]
     rest = re.sub(r"(?i)[_&;]?(?:user(?:name)?|pass(?:w(?:or)?d)?|pwd|token)=.*", "", rest)
     return f"{scheme}://{rest}"
@@ -106,6 +111,12 @@ def _url(scheme: str, rest: str) -> VideoSource:
     stem = pathlib.PurePosixPath(urllib.parse.unquote(file)).stem
     name = _safe(re.sub(r"[^\w.-]+", "_", stem or host)[:100])
     return VideoSource("http" if scheme.startswith("http") else "rtsp", address, shown, name)
+
+
+def _authorities() -> dict[str, str]:
+    """The system's trusted certificates, which PyAV's build seeks only where Red Hat has them."""
+    files = ssl.get_default_verify_paths().cafile, "/etc/ssl/certs/ca-certificates.crt"
+    return next(({"ca_file": file} for file in files if file and os.path.isfile(file)), {})
 
 
 def _safe(name: str) -> str:

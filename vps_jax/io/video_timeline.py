@@ -37,10 +37,12 @@ class Timeline:
         self.period = 1 / float(rate)
         self.tick = float(stream.time_base or 1 / rate)
         self.origin = (container.start_time or 0) / av.time_base
+        if abs((exact := (stream.start_time or 0) * self.tick) - self.origin) <= 1 / av.time_base:
+            self.origin = exact
         self._is_bare = bool(container.format.flags & Flags.no_timestamps.value)
         self._may_jump = is_live or bool(container.format.flags & Flags.ts_discont.value)
         # With these, a packet's time can be told only by reading all the packets before it.
-        self.can_seek = not (self._is_bare or self._may_jump)
+        self.can_seek = has_clock(stream) and not (self._is_bare or self._may_jump)
         # These know only the order of decoding, so each frame takes the oldest unused time.
         self.by_order = self._is_bare or (
             container.format.name == "avi" and stream.cctx.has_b_frames
