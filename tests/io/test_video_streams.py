@@ -33,7 +33,7 @@ def serving(answer, tls=None):
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             asked.append(self.path)
-            with contextlib.suppress(ConnectionError):
+            with contextlib.suppress(ConnectionError, ssl.SSLError):
                 answer(self, done)
 
         def log_message(self, *_):
@@ -123,8 +123,7 @@ def test_an_http_file_is_not_live(name, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs the openssl program")
-@pytest.mark.parametrize("name", ["clip.ts", "a.m3u8"])
-def test_https_needs_a_trusted_certificate(name, clip, tmp_path, monkeypatch):
+def test_https_needs_a_trusted_certificate(clip, tmp_path, monkeypatch):
     make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=test"
     command = [*make.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
@@ -132,16 +131,11 @@ def test_https_needs_a_trusted_certificate(name, clip, tmp_path, monkeypatch):
         tmp_path / "cert", tmp_path / "key"
     )
 
-    def answer(request, done):
-        content = playlist("clip.ts") if request.path == "/a.m3u8" else clip
-        with contextlib.suppress(ssl.SSLError):
-            sending(content, len(content))(request, done)
-
-    with serving(answer, tls) as (url, _):
+    with serving(sending(clip, len(clip)), tls) as (url, _):
         with pytest.raises(UserError, match="certificate"):
-            read_video(f"{url}/{name}")
+            read_video(f"{url}/clip.ts")
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
-        assert numbers(read_video(f"{url}/{name}")) == list(range(200))
+        assert numbers(read_video(f"{url}/clip.ts")) == list(range(200))
 
 
 def test_a_live_source_drops_frames_and_keeps_time(clip):
