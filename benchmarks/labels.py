@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import tracking
+from benchmarks import kitti_masks
 from benchmarks.timing import PeerMissing, peer_file, run_command
+from vps_jax.datasets.kitti_mots import LABELS
 from vps_jax.formats import Destination
 from vps_jax.formats.mots import MotsTextWriter
 from vps_jax.io.images import encode_image
@@ -33,12 +34,12 @@ get_dataset("custom").open(base.Source(sys.argv[1]), "train")
 def _write_damaged_tracks(folder: pathlib.Path) -> None:
     """truth/ and prediction/, and the lengths that TrackEval asks for."""
     (folder / "truth").mkdir()
-    writer = MotsTextWriter(Destination(folder, tracking.LABELS))
-    for name in itertools.chain(*tracking.SEQUENCES.values()):
+    writer = MotsTextWriter(Destination(folder, LABELS))
+    for name in itertools.chain(*kitti_masks.DRIVES.values()):
         shutil.copy(peer_file("KITTI_MOTS", f"{name}.txt"), folder / "truth")
         rng, offsets = np.random.default_rng(int(name)), np.zeros(1001, np.int32)
-        for truth in tracking.read_masks(name):
-            frame = tracking.damaged(truth, rng)
+        for truth in map(kitti_masks.as_result, kitti_masks.read_truth(name)):
+            frame = kitti_masks.damaged(truth, rng)
             offsets[frame.track_ids[rng.random(len(frame.track_ids)) < _SWITCH_RATE]] += 37
             ids = ((frame.track_ids + offsets[frame.track_ids]) % 999 + 1) * (frame.track_ids != 0)
             writer.write(name, "", frame._replace(track_ids=ids.astype(np.int32)))

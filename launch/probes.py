@@ -115,11 +115,16 @@ def probe(predictor: Predictor, sequences: list[FrameSequence]) -> dict[str, dic
     }
 
 
-def probe_run(folder: str, source: str = "", data_dir: str = "") -> dict[str, dict[str, Any]]:
+def probe_run(
+    folder: str, source: str = "", data_dir: str = "", scenes: int = 0
+) -> dict[str, dict[str, Any]]:
+    """`scenes` is how many generated ones to use, starting with those of the run's val split."""
     predictor = vps_jax.load(folder)
     saved = predictor.saved
     choose("model family", saved.settings.family, _REMEMBERED)
     dataset, origin = get_dataset(saved.dataset), Source(source, saved.scenes)
+    if scenes:
+        origin.scenes["val_scenes"] = scenes
     if dataset.download:
         split = prepared.open_split(dataset, origin, "val", data_dir, saved.data_checksum)
     else:  # Only the generator knows what is hidden.
@@ -132,9 +137,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("run", help="a run's folder")
     parser.add_argument("--source", default="", help="the data set's folders or zips")
     parser.add_argument("--data_dir", default="", help="where prepared data is kept")
+    parser.add_argument("--scenes", type=int, default=0, help="more generated scenes than val has")
     args = parser.parse_args(argv)
     try:
-        results = probe_run(args.run, args.source, args.data_dir)
+        results = probe_run(args.run, args.source, args.data_dir, args.scenes)
     except (vps_jax.UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

@@ -72,9 +72,10 @@ class Panoptic[A: AnyArray = np.ndarray](NamedTuple):
         """Each pixel's track id."""
         return cast(A, self.track_ids[self.slots])
 
-    def with_round_table(self) -> "Panoptic":
-        """With empty slots added, up to one of three lengths, so that jitted code is reused."""
-        length = next(n for n in (32, 256, MAX_SEGMENTS + 1) if n >= len(self.classes))
+    def with_round_table(self, least: int = 0) -> "Panoptic":
+        """With empty slots added, up to one of a few lengths, so that jitted code is reused."""
+        wanted = max(least, len(self.classes))
+        length = next((n for n in (32, 256, 1024) if n >= wanted), MAX_SEGMENTS + 1)
         padding = (0, length - len(self.classes))
         classes = np.pad(self.classes, padding, constant_values=VOID)
         return Panoptic(np.asarray(self.slots), classes, *(np.pad(x, padding) for x in self[2:]))
@@ -197,3 +198,4 @@ class Detection(NamedTuple):
     embeddings: Float32[JaxArray, "S D"] | None = None  # Of each slot's appearance.
     image: UInt8[JaxArray, "H W 3"] | None = None
     seconds: Seconds = 1 / DEFAULT_RATE  # Since the last frame.
+    is_full: Bool[JaxArray, ""] | None = None  # Whether it met the model's limit on objects.

@@ -1,8 +1,10 @@
 import csv
 import json
+import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
@@ -13,6 +15,7 @@ import vps_jax
 from tests.io.test_video import write_timed_video, write_video
 from tests.support.fixtures import street_frame
 from tests.support.helpers import LABELS, png, row, same_maps, snapshot, write_tree
+from vps_jax.inference.offline import Hindsight
 from vps_jax.inference.step import detect
 from vps_jax.io.scaling import scaled_size
 from vps_jax.io.video import Video
@@ -171,3 +174,25 @@ def test_a_live_source_that_stalls(model, cli, tmp_path, monkeypatch):
     printed = cli("predict", *words, fails=True)
     assert "dropped 7 frames" in printed and "It has stalled. The first 3 frames are in" in printed
     assert len(list(Video(tmp_path / "out/overlay.mp4"))) == 3
+
+
+@pytest.mark.parametrize("piped", [False, True])
+def test_offline_writes_what_track_gives(piped, model, cli, tmp_path):
+    video = source = write_video(tmp_path / "in.mkv", frames_of((64, 128), 12))
+    if piped:
+        os.mkfifo(source := tmp_path / "pipe")
+        threading.Thread(target=source.write_bytes, args=[video.read_bytes()], daemon=True).start()
+    cli("predict", f"--model={model}", f"--input={source}", f"--output={tmp_path}/out", "--offline")
+    hindsight, frames = Hindsight(), vps_jax.read_video(video)
+    for frame, panoptic in vps_jax.load(model).stream(frames):
+        hindsight.add(panoptic, frame, 0.1)
+    expected = [
+        (n, x)
+        for n, result in enumerate(hindsight.results())
+        for x in np.unique(result.instance)
+        if x
+    ]
+    with (tmp_path / "out/tracks.csv").open() as file:
+        assert [(int(x["frame"]), int(x["track_id"])) for x in csv.DictReader(file)] == expected
+    assert expected and len(list(vps_jax.read_video(tmp_path / "out/overlay.mp4"))) == 12
+    assert not list((tmp_path / "out").glob(".*"))

@@ -10,6 +10,7 @@ from tests.support.helpers import png, step_pixels, write_tree
 from vps_jax import Panoptic, UserError
 from vps_jax.datasets import get_dataset
 from vps_jax.datasets.base import Source
+from vps_jax.io.clock import Cut, Pairs
 from vps_jax.io.images import decode_colors
 from vps_jax.structures import Detection
 from vps_jax.tracking import memory
@@ -154,3 +155,29 @@ def test_track_links_shuffled_ids_in_each_form(form, cli, tmp_path):
     more = (f"--output={tmp_path}/other", f"--input={tmp_path}/images/0001")
     assert "10 frames, for 11" in cli(*words, *more, fails=True)
     assert "needs a model's flow" in cli(*words, more[0], "--tracker=flow", fails=True)
+
+
+def crowd(count, seed=0, side=6):
+    """Motionless objects on a grid, in a random order."""
+    numbers = np.random.default_rng(seed).permutation(count) + 1
+    cells = np.pad(numbers, (0, 400 - count)).reshape(20, 20)
+    instance = np.kron(cells, np.pad(np.ones((side, side), int), 2))
+    return Panoptic.from_maps(CAR * (instance > 0), instance)
+
+
+def test_the_table_grows_with_a_crowd_and_keeps_its_tracks():
+    first, *later = vps_jax.track([crowd(20), *(crowd(300, seed) for seed in range(3))])
+    assert later[-1].track_ids.max() == 300 and (later[0].instance == later[-1].instance).all()
+    assert (later[-1].instance == first.instance)[first.instance > 0].all()
+
+
+def test_a_tiny_object_between_the_points_of_the_grid_keeps_its_id():
+    instance = np.zeros((1080, 1920), np.uint8)
+    instance[501:504, 901:904] = 1
+    results = vps_jax.track([Panoptic.from_maps(CAR * instance, instance)] * 4)
+    assert [result.instance[502, 902] for result in results] == [1] * 4
+
+
+def test_a_jump_of_the_clock_is_a_cut():
+    images = Pairs((None, Cut(0.1) if time == 2 else 0.1) for time in range(4))
+    assert ids([scene((90, 40, CAR))] * 4, images) == [[1], [1], [2], [2]]

@@ -8,6 +8,8 @@ from launch.probes import OTHER_PAST, OWN_PAST, probe_run
 from tests.support.runs import finish, start
 
 pytestmark = pytest.mark.slow
+# The val split's 16 scenes hide too little: two runs of one recipe differ by several points on them.
+SCENES = 64
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +20,7 @@ def probed(tmp_path_factory):
     def train_and_probe(recipe, *flags):
         words = (f"--config=configs/{recipe}.py:demo", f"--workdir={runs / recipe}", *flags)
         finish(start(*words, env={"JAX_DISABLE_MOST_OPTIMIZATIONS": "0"}))
-        return probe_run(str(runs / recipe))
+        return probe_run(str(runs / recipe), scenes=SCENES)
 
     def scores(recipe):
         if recipe not in ("space", "local_s3"):

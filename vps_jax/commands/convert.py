@@ -1,13 +1,16 @@
 """Write labels or results in another format, and say what it can't hold."""
 
-import pathlib
-import shutil
-import tempfile
-
 from absl import flags
 
 from vps_jax.commands import shared_flags
-from vps_jax.io.files import File, FileTree, check_unused, local_path, split_paths
+from vps_jax.io.files import (
+    File,
+    FileTree,
+    check_unused,
+    local_path,
+    replacing_entries,
+    split_paths,
+)
 
 REQUIRED = ("input", "output", "format")
 
@@ -51,11 +54,8 @@ def run(args: flags.FlagValues) -> None:
     print(f"Read as {found.masks.format_spec}.", *found.masks.notes, sep="\n")
 
     # A conversion that fails leaves nothing that could pass for a whole one.
-    output.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=output) as staging:
-        losses = convert(found, pathlib.Path(staging), args.format)
-        for entry in pathlib.Path(staging).iterdir():
-            shutil.move(entry, output)
+    with replacing_entries(output) as staging:
+        losses = convert(found, staging, args.format)
     print(
         f"Wrote {len(found.masks.frames)} frames to {output}, as {args.format}.", *losses, sep="\n"
     )

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 REQUIRED = ("model", "input", "output")
 # The flags that a folder's later runs must repeat as they are.
-_SETTINGS = ("start", "end", "stride", "bit_depth", "format", "min_score")
+_SETTINGS = ("start", "end", "stride", "bit_depth", "format", "min_score", "offline")
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -27,7 +27,9 @@ def define_flags(values: flags.FlagValues) -> None:
         kind(name, default, meaning, flag_values=values)
 
     text, number, names = flags.DEFINE_string, flags.DEFINE_integer, flags.DEFINE_list
-    shared_flags.define(values, "model", "output", "tracker", "size", "things", "stitching")
+    shared_flags.define(
+        values, "model", "output", "tracker", "size", "things", "stitching", "offline"
+    )
     define(
         flags.DEFINE_multi_string,
         "input",
@@ -88,7 +90,9 @@ def _run_on_cameras(args: flags.FlagValues, inputs: Sequence[str], options: Outp
     from vps_jax.inference.predict_files import check_synchronised, predict_videos
 
     check_synchronised(videos)
-    summary = predict_videos(_load(args, options), videos, output, options, rig, args.stitching)
+    summary = predict_videos(
+        _load(args, options), videos, output, options, rig, args.stitching, args.offline
+    )
     entries = sorted(entry for entry in output.iterdir() if not is_stray(entry.name))
     names = ", ".join(entry.name + ("/" if entry.is_dir() else "") for entry in entries)
     print(f"Wrote {summary.frames} frames to {output}: {names}\n{summary.describe_tracks()}")
@@ -115,7 +119,9 @@ def _run_on_folder(
         predictor.labels,
         options,
         functools.partial(_open, args),
-        lambda video, folder: predict_videos(predictor, [video], folder, options),
+        lambda video, folder: predict_videos(
+            predictor, [video], folder, options, offline=args.offline
+        ),
     )
     print(describe_batch(done, args.output))
     if failed:

@@ -27,6 +27,11 @@ _DEFINITIONS: dict[str, Callable[..., object]] = {
     "truth": _text("Folders or zips with the labels, with commas between.", ""),
     "predictions": _text("A folder or zip of prediction files."),
     "tracker": _text("A tracker's name; see docs/tracking.md."),
+    "offline": partial(
+        flags.DEFINE_bool,
+        default=False,
+        help="Use the whole video to join broken tracks, settle their classes and drop flickers.",
+    ),
     "stitching": partial(
         flags.DEFINE_enum,
         default=None,

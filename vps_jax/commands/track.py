@@ -9,7 +9,9 @@ REQUIRED = ("dataset", "predictions", "output")
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    shared_flags.define(values, "dataset", "predictions", "output", "tracker", "format", "source")
+    shared_flags.define(
+        values, "dataset", "predictions", "output", "tracker", "format", "source", "offline"
+    )
     flags.DEFINE_string(
         "input", None, "The predictions' images or video, if they are at hand.", flag_values=values
     )
@@ -43,7 +45,7 @@ def run(args: flags.FlagValues) -> None:
     else:
         labels = dataset.labels(Source(args.source))
     predictions = read_predictions(args.predictions, dataset, Split(labels, []), args.format)
-    options = (args.tracker or "memory", args.input, args.rate, args.output_format)
+    options = (args.tracker or "memory", args.input, args.rate, args.output_format, args.offline)
     track_files(predictions, dataset, labels, output, *options)
     written = args.output_format or predictions.format_spec
     print(f"Wrote {len(predictions.frames)} frames to {output}, as {written}.")

@@ -1,6 +1,7 @@
 """The fields that COCO's instances and YouTube-VIS share."""
 
 import functools
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -51,9 +52,9 @@ def find_listings(
 
 
 def id_of(value: Any) -> int | str:
-    """An image's or video's. Files write one id as 7, 7.0 and "7"."""
+    """An image's or video's. Files write one id as 7, 7.0 and "7", but "07" may be another."""
     text = str(value).strip().removesuffix(".0")
-    return int(text) if text.isdecimal() and len(text) < 19 else text
+    return int(text) if re.fullmatch("0|[1-9][0-9]{0,17}", text) else text
 
 
 def read_classes(

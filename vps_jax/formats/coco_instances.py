@@ -72,7 +72,7 @@ def _add_images(
 def _add_results(document: Document, listing: Listing, source: MaskSource) -> dict[Any, Sheet]:
     """Bare results have only the ids of the truth's images or, without a truth, numbers."""
     keys = {id_of(x.image_id): key for key, x in source.origins.items() if x.image_id is not None}
-    keys = keys or {id_of(key[1]): key for key in source.wanted if is_still(*key)}
+    keys = keys or {id_of(key[1].lstrip("0") or 0): key for key in source.wanted if is_still(*key)}
     sheets, document.sparse = {}, True
     for annotation in listing.annotations:
         if (image_id := id_of(annotation["image_id"])) not in sheets:

@@ -299,7 +299,7 @@ def _without_unlabelled(
     in_doubt = document.lists_unlabelled and not document.is_result()
     if not (source.empty_frames or in_doubt):
         return sheets
-    empty = collections.defaultdict(list)
+    empty: dict[str, list[Key]] = collections.defaultdict(list)
     for sequence, names in by_sequence(sheets).items():
         keys = [(sequence, name) for name in names if not sheets[sequence, name].shapes]
         usual = "unlabelled" if 2 * len(keys) > len(names) else "background"

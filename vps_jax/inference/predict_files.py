@@ -9,13 +9,17 @@ import numpy as np
 
 from vps_jax.cameras.calibration import Calibration
 from vps_jax.errors import UserError
+from vps_jax.inference.offline import Hindsight, check_offline
 from vps_jax.inference.output_options import OutputOptions
 from vps_jax.inference.predictor import Predictor
 from vps_jax.inference.write_results import Moment, Summary, write_results
 from vps_jax.io.clock import Pairs
+from vps_jax.io.files import replacing_entries
 from vps_jax.io.video import Video
 from vps_jax.runtime.progress import notify
 from vps_jax.runtime.threads import read_ahead
+
+_NO_FRAME = np.zeros((1, 1, 3), np.uint8)  # Only the overlay needs pixels.
 
 
 def frames_together(videos: Sequence[Video]) -> Iterator[tuple[list[np.ndarray], float]]:
@@ -63,6 +67,41 @@ def predictions(
         yield views, gaps.popleft()
 
 
+def _write_twice(
+    predictor: Predictor,
+    moments: Iterator[Moment],
+    videos: Sequence[Video],
+    output: pathlib.Path,
+    options: OutputOptions,
+) -> Summary:
+    """First with the tracker's ids, which a run that stops early leaves. Then with offline ones."""
+    check_offline(predictor.tracker)
+    if videos[1:]:
+        raise UserError("--offline takes one camera. For several, leave it out.")
+    (video,), has_overlay = videos, "overlay" in options.outputs
+    hindsight = Hindsight(keeps_images=has_overlay and not video.can_repeat)
+
+    def noted() -> Iterator[Moment]:
+        for views, seconds in moments:
+            hindsight.add(views[0][1], views[0][0], seconds)
+            yield views, seconds
+
+    def settled() -> Iterator[Moment]:
+        frames = (
+            read_ahead(video) if has_overlay and video.can_repeat else itertools.repeat(_NO_FRAME)
+        )
+        for (panoptic, kept, seconds), frame in zip(hindsight.replay(), frames):
+            yield [(frame if kept is None else kept, panoptic)], seconds
+
+    write_results(noted(), videos, output, predictor.labels, options)
+    with replacing_entries(output) as staging:
+        try:
+            return write_results(settled(), videos, staging, predictor.labels, options)
+        except UserError, OSError, KeyboardInterrupt:
+            notify(f"{output} keeps every frame, with the ids from before offline tracking.")
+            raise
+
+
 def predict_videos(
     predictor: Predictor,
     videos: Sequence[Video],
@@ -70,10 +109,13 @@ def predict_videos(
     options: OutputOptions,
     rig: Sequence[Calibration] | None = None,
     stitching: str | None = None,
+    offline: bool = False,
 ) -> Summary:
     """Decoding and writing run beside the network."""
     moments = predictions(predictor, videos, rig, stitching)
     try:
+        if offline:
+            return _write_twice(predictor, moments, videos, output, options)
         return write_results(moments, videos, output, predictor.labels, options, rig)
     finally:
         for video in videos:

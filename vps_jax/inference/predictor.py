@@ -1,6 +1,7 @@
 """The streaming predictor, which `predict`, `evaluate` and the Python API all run."""
 
 import collections
+import logging
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from vps_jax.cameras.calibration import Calibration
 from vps_jax.cameras.stitching import Stitcher
 from vps_jax.errors import UserError, choose
 from vps_jax.inference.step import Input, Output, Program, State, first_state, step_together
-from vps_jax.io.clock import Pairs, with_seconds
+from vps_jax.io.clock import Cut, Pairs, with_seconds
 from vps_jax.io.files import PathLike
 from vps_jax.io.images import MAX_SIDE, check_frame_size
 from vps_jax.io.scaling import MAX_ASPECT, pad_image, resize_image, resize_slots, scaled_size
@@ -22,11 +23,13 @@ from vps_jax.models.base import SIZE_MULTIPLE, Model
 from vps_jax.models.variables import as_variables
 from vps_jax.structures import OUTPUT_STRIDE, Panoptic, Size
 from vps_jax.tracking import TRACKERS, Tracker
+from vps_jax.tracking.base import grown
 from vps_jax.weights.initial import open_model
 from vps_jax.weights.model_files import SavedModel
 
 # Of pictures as cameras and data sets have them, so that most frames need little padding.
 _ASPECTS = (1, 5 / 4, 4 / 3, 3 / 2, 16 / 9, 2, 2.4, 3, 10 / 3, MAX_ASPECT)
+_FULL = "A frame has about as many objects as this model can find, so it may have missed some."
 
 
 class Result(NamedTuple):
@@ -58,8 +61,10 @@ class Predictor:
         size: int | None = None,
         precision: str = "auto",
         device: Any = None,
+        grows: bool = False,
     ) -> None:
-        self.saved = saved
+        """If it `grows`, a crowd raises the model's limit on objects. Scoring keeps it fixed."""
+        self.saved, self.grows = saved, grows
         self.labels = saved.labels
         self.tracker = tracker or saved.tracker
         self.size = saved.size if size is None else size
@@ -134,7 +139,8 @@ class Predictor:
         """`results` for each camera, with ids of its own. Cameras of one shape run as a batch."""
         program = self.program(trackers)
         states: dict[int, State] = {}  # By camera.
-        sizes: list[Size] = []
+        sizes: list[Size] = []  # A change of size is a cut.
+        has_warned = False
         for frames, seconds in with_seconds(moments, rate):
             if sizes and len(frames) != len(sizes):
                 raise UserError(
@@ -149,19 +155,37 @@ class Predictor:
                 batches[padded][camera] = Input(
                     image, np.array(extent, np.int32), np.float32(seconds)
                 )
-                if not last_sizes or size != last_sizes[camera]:  # A change of size is a cut.
+                if not last_sizes or size != last_sizes[camera] or isinstance(seconds, Cut):
                     state = first_state(program, padded, states.get(camera))
                     placed = jax.device_put(state, self._device)
                     states[camera] = placed._replace(started=state.started)
 
-            outputs = {}
-            for batch in batches.values():
-                inputs = [states[camera] for camera in batch], list(batch.values())
-                for camera, stepped in zip(batch, step_together(program, self.variables, *inputs)):
-                    states[camera], outputs[camera] = stepped
+            stepped = self._step(program, states, batches)
+            while self.grows and any(output.is_full for _, output in stepped.values()):
+                if not (model := program.model.with_more_objects()):
+                    if not has_warned:
+                        logging.warning(_FULL)
+                    has_warned = True
+                    break
+                program = program._replace(model=model)
+                for padded, batch in batches.items():
+                    states |= {x: grown(states[x], first_state(program, padded)) for x in batch}
+                stepped = self._step(program, states, batches)
+            states = {camera: state for camera, (state, _) in stepped.items()}
+            outputs = {camera: output for camera, (_, output) in stepped.items()}
             yield [
                 self._result(x, outputs[camera], logits, flow) for camera, x in enumerate(frames)
             ]
+
+    def _step(
+        self, program: Program, states: dict[int, State], batches: dict[Size, dict[int, Input]]
+    ) -> dict[int, tuple[State, Output]]:
+        """By camera."""
+        stepped: dict[int, tuple[State, Output]] = {}
+        for batch in batches.values():
+            inputs = [states[camera] for camera in batch], list(batch.values())
+            stepped |= zip(batch, step_together(program, self.variables, *inputs))
+        return stepped
 
     def _result(self, frame: np.ndarray, output: Output, logits: bool, flow: bool) -> Result:
         """Without the padding, and at the frame's own size."""
@@ -192,7 +216,9 @@ class Predictor:
         """The same predictor on another device."""
         if device == self._device:
             return self
-        return Predictor(self.saved, self.tracker, self.size, self.model.dtype.name, device)
+        return Predictor(
+            self.saved, self.tracker, self.size, self.model.dtype.name, device, self.grows
+        )
 
 
 def load(
@@ -205,7 +231,7 @@ def load(
 
     `tracker` and `size` replace the model's own. `things` names a checkpoint's thing classes.
     """
-    return Predictor(open_model(model, things), tracker, size)
+    return Predictor(open_model(model, things), tracker, size, grows=True)
 
 
 def _frame_size(frame: np.ndarray) -> Size:

@@ -49,6 +49,7 @@ class Output(NamedTuple):
     tracked: dict[str, Panoptic[jax.Array]]  # By tracker.
     logits: Any  # [H/4, W/4, classes]
     flow: Any  # [H/4, W/4, 2] (dy, dx) in pixels, or None.
+    is_full: Any  # Whether the model met its limit on objects, or None if it can't tell.
 
 
 def step(
@@ -64,7 +65,9 @@ def step(
     tracks, tracked = {}, {}
     for name in program.trackers:
         tracks[name], tracked[name] = _track(name, state.tracks[name], detection)
-    return State(np.True_, memory, tracks), Output(tracked, detection.logits, detection.flow)
+    return State(np.True_, memory, tracks), Output(
+        tracked, detection.logits, detection.flow, detection.is_full
+    )
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

@@ -1,9 +1,10 @@
 """The `track` command: prediction files in, and the same files with lasting ids out."""
 
+import functools
 import itertools
 import pathlib
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -67,12 +68,12 @@ def _track_over_gaps(
     results: Iterable[Panoptic],
     steps: list[int],
     images: Iterable[np.ndarray] | None,
-    tracker: str,
     rate: float | None,
+    run: Callable[..., Iterator[Panoptic]],
 ) -> Iterator[Panoptic]:
     """The frames that are missing before a result are one empty frame, as long as all of them."""
     if max(steps) == 1:
-        return track(results, images, tracker, rate)
+        return run(results, images, rate=rate)
 
     def filled() -> Iterator[tuple[Panoptic, tuple[Any, float]]]:
         timed = with_seconds(itertools.repeat(None) if images is None else images, rate)
@@ -87,7 +88,7 @@ def _track_over_gaps(
             yield result, (image, seconds)
 
     first, second = itertools.tee(filled())
-    tracked = track((result for result, _ in first), Pairs(item for _, item in second), tracker)
+    tracked = run((result for result, _ in first), Pairs(item for _, item in second))
     return itertools.compress(tracked, (x for step in steps for x in [False, True][step == 1 :]))
 
 
@@ -100,10 +101,13 @@ def track_files(
     frames: str | None,
     rate: float | None,
     output_format: str | None = None,
+    offline: bool = False,
 ) -> None:
     """Writes the predictions with new ids: by default in the format and layout they came in."""
     sequences = {k: list(g) for k, g in itertools.groupby(predictions.frames, lambda key: key[0])}
     videos = find_frames(frames, sequences) if frames else {}
+
+    run = functools.partial(track, tracker=tracker, offline=offline)
 
     def read(key: Key) -> Panoptic:
         panoptic = predictions.frames[key]()
@@ -118,7 +122,7 @@ def track_files(
             with about(name):
                 results = thread_map(read, keys)
                 yield from zip(
-                    keys, _track_over_gaps(results, steps, video, tracker, own_rate), strict=True
+                    keys, _track_over_gaps(results, steps, video, own_rate, run), strict=True
                 )
 
     open_writer = None if output_format else predictions.rewriter

@@ -1,5 +1,6 @@
 """Finds files in folders and zips alike, and guards what commands write."""
 
+import contextlib
 import dataclasses
 import functools
 import gzip
@@ -9,6 +10,7 @@ import os
 import pathlib
 import re
 import tarfile
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -249,3 +251,25 @@ def write_atomically(path: pathlib.Path, content: bytes | str) -> None:
         partial.unlink(missing_ok=True)
         raise OSError(error.errno, error.strerror, str(path)) from None
     partial.replace(path)
+
+
+@contextlib.contextmanager
+def replacing_entries(folder: pathlib.Path) -> Iterator[pathlib.Path]:
+    """A hidden folder to write in. If all goes well, its entries replace those of `folder`.
+
+    Files that have no new version stay.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=folder) as scratch:
+        new, old = pathlib.Path(scratch, "new"), pathlib.Path(scratch, "old")
+        new.mkdir()
+        old.mkdir()
+        yield new
+        for entry in list(new.iterdir()):
+            if (folder / entry.name).is_dir():
+                (folder / entry.name).rename(old / entry.name)
+            entry.replace(folder / entry.name)
+        for path in old.rglob("*"):
+            if path.is_file() and not (place := folder / path.relative_to(old)).exists():
+                place.parent.mkdir(parents=True, exist_ok=True)
+                path.rename(place)

@@ -1,6 +1,6 @@
 """What the trainer and the predictor need from a model family."""
 
-from typing import Any
+from typing import Any, Self
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -10,6 +10,8 @@ from vps_jax.config.model_settings import ModelSettings
 from vps_jax.structures import Clip, ClipSpec, Detection, LabelSpace
 
 SIZE_MULTIPLE = 32  # Frames are padded to a multiple of this many pixels.
+# With this share of its limit on objects used, a model is full: ties and doubles take room.
+NEARLY_FULL = 0.9
 
 
 def within(extent: Integer[Array, "2"], size: tuple[int, ...]) -> Bool[Array, "H W"]:
@@ -48,6 +50,11 @@ class Model(nn.Module):
     def optional_parts(self) -> tuple[str, ...]:
         """The submodules that may start afresh when the rest comes from another model."""
         return ()
+
+    @nn.nowrap
+    def with_more_objects(self) -> Self | None:
+        """The model with its next limit on a frame's objects, if the same weights serve it."""
+        return None
 
     def loss(self, clip: Clip[Array]) -> dict[str, Float[Array, ""]]:
         """Weighted scalar terms, to be summed."""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int32, Integer
 
 from vps_jax.ops.overlap import overlap_table, table_iou
@@ -51,18 +52,35 @@ def assign_ids(
     return panoptic._replace(track_ids=ids), next_id + born.sum()
 
 
+def grown[T](state: T, larger: T) -> T:
+    """A state's values at the start of each array of a `larger` empty one."""
+
+    def place(values: Any, empty: Any) -> Any:
+        whole = np.array(empty)
+        whole[tuple(map(slice, np.shape(values)))] = values
+        return whole
+
+    return jax.tree.map(place, state, larger)
+
+
 class Tracking:
-    """Runs a tracker over one video. A change of size is a cut: tracks end, and ids count on."""
+    """Runs a tracker over one video, whose tables of slots may grow.
+
+    A change of size is a cut: tracks end, and ids count on.
+    """
 
     def __init__(self, tracker: Tracker) -> None:
         self._tracker = tracker
         self._state = TrackerState(jnp.int32(1), None)
         self._size: Any = None
+        self.slots = 0  # The most that a frame's table has had.
 
-    def step(self, detection: Detection) -> Panoptic[Array]:
-        size = detection.panoptic.slots.shape
-        if size != self._size:
+    def step(self, detection: Detection, is_cut: bool = False) -> Panoptic[Array]:
+        size, slots = detection.panoptic.slots.shape, len(detection.panoptic.classes)
+        is_cut |= size != self._size
+        if is_cut or slots > self.slots:
             state = self._tracker.start(detection, self._state.next_id)
-            self._state, self._size = jax.device_put(state), size
+            self._state = jax.device_put(state if is_cut else grown(self._state, state))
+            self._size, self.slots = size, slots
         self._state, tracked = self._tracker.step(self._state, detection)
         return tracked

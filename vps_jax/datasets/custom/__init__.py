@@ -59,7 +59,7 @@ CUSTOM = Dataset(
     LAYOUT,
     description="Your own videos or stills, fully or partly labelled, with your own classes.",
     notes=lambda source: source.once(_contents).notes,
-    revision=1,
+    revision=2,
     whole=_whole,
     own_classes=True,
 )

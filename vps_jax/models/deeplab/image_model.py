@@ -1,8 +1,9 @@
 """Panoptic-DeepLab: the part that VPS-Transformer and ViP-DeepLab have in common."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import flax.linen as nn
 import jax
@@ -10,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Integer, UInt8
 
 from vps_jax.config.model_settings import DecoderWidths, PanopticDeepLabSettings
-from vps_jax.models.base import Model, within
+from vps_jax.models.base import NEARLY_FULL, Model, within
 from vps_jax.models.deeplab import loss as losses
 from vps_jax.models.deeplab.appearance import slot_embeddings
 from vps_jax.models.deeplab.decoder import Decoder
@@ -23,6 +24,7 @@ from vps_jax.nn.layers import center_images, normalize_images
 from vps_jax.structures import OUTPUT_STRIDE, VOID, Clip, Detection
 
 _NORMALIZATIONS = {"imagenet": normalize_images, "centered": center_images}
+_CENTER_LIMITS = (256, 1024, 2048)  # Each is compiled apart.
 
 
 class PanopticDeepLab(Model):
@@ -139,4 +141,15 @@ class PanopticDeepLab(Model):
         )
         embeddings = slot_embeddings(heads.appearance, APPEARANCE_STRIDE, panoptic)
         logits = at_cell_middles(heads.logits)
-        return Detection(panoptic, heads.flow, logits, embeddings=embeddings), centers
+        is_full = centers.found >= NEARLY_FULL * len(centers.points)
+        return Detection(
+            panoptic, heads.flow, logits, embeddings=embeddings, is_full=is_full
+        ), centers
+
+    @nn.nowrap
+    def with_more_objects(self) -> Self | None:
+        old = self.settings.postprocess
+        if (limit := next((n for n in _CENTER_LIMITS if n > old.max_centers), None)) is None:
+            return None
+        new = dataclasses.replace(old, max_centers=limit)
+        return self.clone(settings=dataclasses.replace(self.settings, postprocess=new))

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Integer, UInt8
 
 from vps_jax.config.model_settings import Mask2FormerSettings
 from vps_jax.errors import choose
-from vps_jax.models.base import Model
+from vps_jax.models.base import NEARLY_FULL, Model
 from vps_jax.models.mask2former.pixel_decoder import PixelDecoder
 from vps_jax.models.mask2former.query_decoder import QueryDecoder
 from vps_jax.models.queries import loss as losses
@@ -134,4 +134,5 @@ class Mask2Former(Model):
             logits=semantic_logits(class_logits, mask_logits[:, -1]),
             previous_slots=clip.slots[0] if self.settings.frames > 1 else None,
             embeddings=jnp.pad(queries, ((len(clip.classes) - len(queries), 0), (0, 0))),
+            is_full=(clip.scores > 0).sum() >= NEARLY_FULL * len(queries),
         )

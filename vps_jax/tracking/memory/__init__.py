@@ -10,7 +10,7 @@ from vps_jax.structures import Detection, Panoptic
 from vps_jax.tracking.base import TrackerState, assign_ids
 from vps_jax.tracking.memory import cuts, objects, tracks
 
-CAPACITY = 256  # Tracks, visible or lost.
+CAPACITY = 256  # Tracks, visible or lost; or as many as a frame has slots, if that is more.
 
 
 class Memory(NamedTuple):
@@ -19,13 +19,11 @@ class Memory(NamedTuple):
     scene: cuts.Scene
 
 
-def _coarse(panoptic: Panoptic[Array]) -> Panoptic[Array]:
-    return panoptic._replace(slots=objects.coarse(panoptic.slots))
-
-
-def empty(like: Detection, capacity: int = CAPACITY) -> Memory:
-    last = jax.tree.map(jnp.zeros_like, jax.eval_shape(_coarse, like.panoptic))
-    known = tracks.empty(capacity, jax.eval_shape(objects.measure, like))
+def empty(like: Detection, capacity: int | None = None) -> Memory:
+    slots = jax.eval_shape(objects.coarse_slots, like.panoptic)
+    last = jax.tree.map(jnp.zeros_like, like.panoptic._replace(slots=slots))
+    rows = capacity or max(CAPACITY, len(last.classes))
+    known = tracks.empty(rows, jax.eval_shape(objects.measure, like, slots))
     return Memory(known, last, cuts.empty(like))
 
 
@@ -38,13 +36,8 @@ def step(
     known, last, scene = state.memory
     scene, is_cut = cuts.detect_cut(scene, detection)
     known = known._replace(ids=known.ids * ~is_cut)
-    seen = objects.measure(detection)
-    overlap = objects.mask_overlap(last.slots, len(last.classes), detection)
-    if detection.previous_slots is not None:
-        settings = settings._replace(
-            odds=settings.odds._replace(overlap=settings.odds.shared_overlap)
-        )
-
+    slots = objects.coarse_slots(detection.panoptic)
+    seen, overlap = objects.measure(detection, slots), objects.mask_overlap(last, slots, detection)
     known, belief = tracks.match_probabilities(known, seen, overlap, detection.seconds, settings)
     pairs = tracks.match(belief)
     tracked, next_id = assign_ids(detection.panoptic, known.ids @ pairs, state.next_id)
@@ -52,4 +45,4 @@ def step(
     # A track's class is its vote's, so that a flicker doesn't split it.
     classes = jnp.where(pairs.any(0), known.classes @ pairs, tracked.classes)
     tracked = tracked._replace(classes=classes)
-    return TrackerState(next_id, Memory(known, _coarse(tracked), scene)), tracked
+    return TrackerState(next_id, Memory(known, tracked._replace(slots=slots), scene)), tracked

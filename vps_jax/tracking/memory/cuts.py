@@ -1,9 +1,10 @@
 """Notices a cut: a frame that differs from the last far more than frames have lately."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Shaped
 
 from vps_jax.structures import Detection
@@ -22,14 +23,19 @@ class Scene(NamedTuple):
     usual_change: Float[Array, ""]  # A running mean over frames; −1, then 0, until it is known.
 
 
-def _thumbnail(detection: Detection) -> Shaped[Array, "..."]:
+def sample(pixels: Any) -> Any:
+    """The points that a thumbnail is made of, from [H, W, ...] pixels of NumPy's or JAX's."""
     rows, columns = (
-        (2 * jnp.arange(cells * _POINTS) + 1) * side // (2 * cells * _POINTS)
-        for cells, side in zip(_CELLS, detection.panoptic.slots.shape)
+        (2 * np.arange(cells * _POINTS) + 1) * side // (2 * cells * _POINTS)
+        for cells, side in zip(_CELLS, pixels.shape)
     )
+    return pixels[rows[:, None], columns]
+
+
+def _thumbnail(detection: Detection) -> Shaped[Array, "..."]:
     if detection.image is None:
-        return detection.panoptic.classes[detection.panoptic.slots[rows[:, None], columns]]
-    colors = detection.image[rows[:, None], columns] / 255
+        return detection.panoptic.classes[sample(detection.panoptic.slots)]
+    colors = sample(detection.image) / 255
     return colors.reshape(_CELLS[0], _POINTS, _CELLS[1], _POINTS, 3).mean((1, 3))
 
 

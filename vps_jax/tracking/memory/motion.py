@@ -18,25 +18,25 @@ MEASURES = 5
 class Noise(NamedTuple):
     """Tuples go by measure. The centre's noise is in sizes of the object."""
 
-    measurement: tuple[float, ...] = (0.018, 0.026, 0.042, 0.16, 0.24)
-    volatility: tuple[float, ...] = (0.076, 0.15, 0.92, 0.47, 0.46)  # Added as the shape changes.
-    drift: tuple[float, ...] = (0.016, 0.035, 0.11, 0.53, 0.3)  # Of the value, in a second.
-    acceleration: tuple[float, ...] = (0.18, 0.82, 0.8, 0.6, 0.081)
-    first_speed: tuple[float, ...] = (0.11, 2.0, 1.6, 1.2, 0.72)
-    damping: tuple[float, ...] = (0.22, 0.15, 0.46, 1.0, 5.4)  # Of the velocity, a second.
-    camera: tuple[float, ...] = (0.0081, 0.013)  # The shift (y, x) that all share, a second.
-    least_size: float = 0.029
+    measurement: tuple[float, ...] = (0.017, 0.025, 0.042, 0.19, 0.24)
+    volatility: tuple[float, ...] = (0.089, 0.16, 1.1, 0.44, 0.39)  # Added as the shape changes.
+    drift: tuple[float, ...] = (0.017, 0.034, 0.17, 0.51, 0.26)  # Of the value, in a second.
+    acceleration: tuple[float, ...] = (0.15, 0.45, 0.88, 0.65, 0.078)
+    first_speed: tuple[float, ...] = (0.11, 2.4, 1.5, 1.2, 0.5)
+    damping: tuple[float, ...] = (0.2, 0.13, 0.44, 0.99, 5.9)  # Of the velocity, a second.
+    camera: tuple[float, ...] = (0.0069, 0.0092)  # The shift (y, x) that all share, a second.
+    least_size: float = 0.024
     volatility_rate: float = 0.45  # The newest frame's share in the volatility.
-    first_volatility: float = 0.32
-    unsteadiness: float = 0.45  # Acceleration as a share of the speed.
-    perspective: float = 1.6  # What grows comes nearer, and speeds up.
-    occlusion: float = 0.43  # A box that is cut or uncovered moves its centre by a share of that.
-    jump: float = 0.077  # The shares of a squared innovation taken for a lasting change,
-    glitch: float = 0.053  # and for a fault of one frame.
-    tails: tuple[float, ...] = (5.4, 2.3)  # Student's degrees of freedom, for place and shape.
+    first_volatility: float = 0.28
+    unsteadiness: float = 0.73  # Acceleration as a share of the speed.
+    perspective: float = 2.0  # What grows comes nearer, and speeds up.
+    occlusion: float = 0.32  # A box that is cut or uncovered moves its centre by a share of that.
+    jump: float = 0.073  # The shares of a squared innovation taken for a lasting change,
+    glitch: float = 0.049  # and for a fault of one frame.
+    tails: tuple[float, ...] = (9.6, 2.9)  # Student's degrees of freedom, for place and shape.
     # Whose velocity a new track borrows: the reach in object sizes, the reach in log height, and
     # the weight of standing still.
-    neighbors: tuple[float, ...] = (2.2, 0.72, 0.35)
+    neighbors: tuple[float, ...] = (2.1, 0.89, 0.4)
 
 
 class Motion(NamedTuple):

@@ -4,11 +4,12 @@ import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Bool, Float, Integer, Shaped
 
 from vps_jax.ops.overlap import overlap_table, table_iou
 from vps_jax.ops.warp import warp_slots
-from vps_jax.structures import OUTPUT_STRIDE, Detection
+from vps_jax.structures import OUTPUT_STRIDE, Detection, Panoptic
 
 _GRID_POINTS = 1 << 17  # At most: every fourth row and column of 1024×2048.
 _STRAY = 0.1  # The share of a mask that lies beyond its bulk, on each side.
@@ -35,6 +36,22 @@ def coarse(pixels: Shaped[Array, "H W *C"]) -> Shaped[Array, "h w *C"]:
     return pixels[::stride, ::stride]
 
 
+def coarse_slots(panoptic: Panoptic[Array]) -> Integer[Array, "h w"]:
+    """The slots on the grid. An object that lies between its points takes the one before it."""
+    slots, stride = coarse(panoptic.slots), _stride(panoptic.slots.shape)
+    if stride == 1:
+        return slots
+    is_missed = (panoptic.track_ids != 0).at[slots].set(False)
+
+    def with_missed() -> Array:
+        missed = jnp.where(is_missed[panoptic.slots], panoptic.slots, 0)
+        padded = jnp.pad(missed, [(0, -side % stride) for side in missed.shape])
+        found = padded.reshape(len(slots), stride, -1, stride).max((1, 3))
+        return jnp.where(found != 0, found, slots)
+
+    return lax.cond(is_missed.any(), with_missed, lambda: slots)
+
+
 def _span(counts: Integer[Array, "S length"]) -> tuple[Integer[Array, "S"], Integer[Array, "S"]]:
     """Where each row of counts starts and stops, without specks far from its bulk.
 
@@ -50,9 +67,9 @@ def _span(counts: Integer[Array, "S length"]) -> tuple[Integer[Array, "S"], Inte
     return start, jnp.maximum(jnp.where(kept, places, 0).max(1), start) + 1
 
 
-def measure(detection: Detection) -> Objects:
+def measure(detection: Detection, slots: Integer[Array, "h w"]) -> Objects:
+    """`slots` are the detection's `coarse_slots`."""
     _, classes, ids, scores = detection.panoptic
-    slots = coarse(detection.panoptic.slots)
     unit = math.sqrt(slots.size)
     centers, sides, at_edge = [], [], jnp.zeros(len(ids), bool)
     for length, places in zip(slots.shape, jnp.indices(slots.shape, sparse=True)):
@@ -82,22 +99,31 @@ def measure(detection: Detection) -> Objects:
     )
 
 
-def mask_overlap(
-    last_slots: Integer[Array, "h w"], num_last: int, detection: Detection
-) -> Float[Array, "{num_last} S"]:
-    """IoUs of the last frame's coarse masks with this frame's.
+class Overlap(NamedTuple):
+    """IoUs of the last frame's L masks with this frame's."""
 
-    Whatever the model knows of how the pixels moved is taken into account.
-    """
-    slots = coarse(detection.panoptic.slots)
+    still: Float[Array, "L S"]
+    moved: Float[Array, "L S"] | None  # As the model thinks that the pixels moved.
+
+
+def mask_overlap(
+    last: Panoptic[Array], slots: Integer[Array, "h w"], detection: Detection
+) -> Overlap:
+    """From the last frame's coarse slots, and this frame's."""
+
+    def iou(before: Array, after: Array) -> Array:
+        shape = len(last.classes), len(detection.panoptic.classes)
+        is_object = (last.track_ids != 0)[:, None] & (detection.panoptic.track_ids != 0)
+        return table_iou(overlap_table(before, after, shape)) * is_object
+
+    moved = None
     if detection.previous_slots is not None:
-        slots = coarse(detection.previous_slots)
+        moved = iou(last.slots, coarse(detection.previous_slots))
     elif detection.carried_slots is not None:
-        last_slots = coarse(detection.carried_slots)
+        moved = iou(coarse(detection.carried_slots), slots)
     elif detection.flow is not None:
         stride = _stride(detection.panoptic.slots.shape)
         rows, columns = (jnp.arange(side) * stride // OUTPUT_STRIDE for side in slots.shape)
         flow = jnp.moveaxis(detection.flow.astype(jnp.float32), -1, 0)[:, rows][:, :, columns]
-        last_slots = warp_slots(last_slots, flow / stride)
-    shape = (num_last, len(detection.panoptic.classes))
-    return table_iou(overlap_table(last_slots, slots, shape))
+        moved = iou(warp_slots(last.slots, flow / stride), slots)
+    return Overlap(iou(last.slots, slots), moved)

@@ -1,5 +1,6 @@
 """The `memory` tracker's table of tracks: which object continues which, and who is forgotten."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -9,26 +10,32 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int32, Integer
 
 from vps_jax.structures import Seconds
 from vps_jax.tracking.memory import appearance, motion
-from vps_jax.tracking.memory.objects import Objects
+from vps_jax.tracking.memory.objects import Objects, Overlap
 
 PATIENCE = 4.0  # Seconds for which a lost track is kept.
 _MESSAGE_ROUNDS = 8
+_GROWN = 2.0  # Seconds after which a track's age counts no more.
+_LEAST_IOU = 0.2  # For a mutual best to count.
 
 
 class Odds(NamedTuple):
     """What each fact adds to the log odds that an object continues a track, and isn't new."""
 
-    base: float = -1.3
-    place: float = 1.1  # Times the log likelihood.
-    shape: float = 0.59
-    overlap: float = 1.7  # Times the masks' IoU.
-    shared_overlap: float = 6.0  # In its place, where two clips give masks of the same frame.
-    appearance: float = 0.5  # Times each cue's evidence.
-    lost: float = -1.2
-    lost_second: float = -2.1
-    left_frame: float = -2.5  # Lost at the frame's border.
-    size: float = 0.42  # Times the log of the object's height: few are large when first seen.
-    other_class: float = -5.0
+    base: float = -0.65
+    place: float = 1.6  # Times the log likelihood.
+    shape: float = 0.97
+    # Times the masks' IoU, and for being each other's best by it: as they lie, and as the model
+    # moves them. As they lie, the evidence fades with the time between the frames.
+    still: tuple[float, float] = (3.0, 2.0)
+    fading: float = 2.5  # A second.
+    moved: tuple[float, float] = (6.0, 6.0)
+    age: float = 0.51  # Times the log of the seconds for which it was seen. Fragments are young.
+    appearance: float = 0.49  # Times each cue's evidence.
+    lost: float = -0.67
+    lost_second: float = -2.7
+    left_frame: float = -1.8  # Lost at the frame's border.
+    size: float = 0.25  # Times the log of the object's height: few are large when first seen.
+    other_class: float = -7.7
 
 
 class Settings(NamedTuple):
@@ -41,7 +48,8 @@ class Tracks(NamedTuple):
 
     ids: Int32[Array, "T"]
     slots: Int32[Array, "T"]  # Where it was in the last frame, or 0.
-    lost_for: Float[Array, "T"]  # Seconds.
+    seen_for: Float[Array, "T"]  # Seconds.
+    lost_for: Float[Array, "T"]
     at_edge: Bool[Array, "T"]  # When it was last seen.
     classes: Int32[Array, "T"]
     vote_margin: Float[Array, "T"]  # The weight of the votes for its class, less those against.
@@ -53,7 +61,7 @@ def empty(capacity: int, like: Objects) -> Tracks:
     integers, floats = jnp.zeros(capacity, jnp.int32), jnp.zeros(capacity)
     still = motion.Motion(*jnp.zeros((len(motion.Motion._fields), motion.MEASURES, capacity)))
     cues = tuple(appearance.empty(capacity, embeddings) for embeddings in like.embeddings)
-    return Tracks(integers, integers, floats, integers != 0, integers, floats, still, cues)
+    return Tracks(integers, integers, floats, floats, integers != 0, integers, floats, still, cues)
 
 
 def _beliefs(log_odds: Float[Array, "T S"]) -> Float[Array, "T S"]:
@@ -78,10 +86,15 @@ def _beliefs(log_odds: Float[Array, "T S"]) -> Float[Array, "T S"]:
     return offers / (1 + offers.sum(0))
 
 
+def _overlap_odds(iou: Float[Array, "L S"], weights: Sequence[ArrayLike]) -> Float[Array, "L S"]:
+    is_best = (iou == iou.max(0)) & (iou == iou.max(1, keepdims=True)) & (iou > _LEAST_IOU)
+    return iou * weights[0] + is_best * weights[1]
+
+
 def match_probabilities(
     tracks: Tracks,
     objects: Objects,
-    overlap: Float[Array, "_ S"],
+    overlap: Overlap,
     seconds: Seconds,
     settings: Settings,
 ) -> tuple[Tracks, Float[Array, "T S"]]:
@@ -91,7 +104,11 @@ def match_probabilities(
     by_track = lost * (odds.lost + odds.left_frame * tracks.at_edge)
     by_track += odds.lost_second * tracks.lost_for
     by_object = odds.base + odds.size * objects.measures[2]
-    prior = by_track[:, None] + by_object + odds.overlap * overlap[tracks.slots] * ~lost[:, None]
+    by_track += odds.age * jnp.log(jnp.minimum(tracks.seen_for, _GROWN) / _GROWN + 0.05)
+    by_masks = _overlap_odds(overlap.still, odds.still) * jnp.exp(-odds.fading * seconds)
+    if overlap.moved is not None:
+        by_masks += _overlap_odds(overlap.moved, odds.moved)
+    prior = by_track[:, None] + by_object + by_masks[tracks.slots] * ~lost[:, None]
     prior += odds.other_class * (tracks.classes[:, None] != objects.classes)
     for cue, embeddings in zip(tracks.cues, objects.embeddings):
         prior += odds.appearance * appearance.evidence(
@@ -167,6 +184,7 @@ def update(
     return Tracks(
         ids=select(ids[slots], tracks.ids, tracks.ids * (lost_for <= PATIENCE)),
         slots=slots,
+        seen_for=select(0, tracks.seen_for + seconds, tracks.seen_for),
         lost_for=lost_for,
         at_edge=jnp.where(born | seen, objects.at_edge[slots], tracks.at_edge),
         classes=jnp.where(born | seen & overturned, classes, tracks.classes),
