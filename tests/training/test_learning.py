@@ -8,7 +8,7 @@ from launch.probes import OTHER_PAST, OWN_PAST, probe_run
 from tests.support.runs import finish, start
 
 pytestmark = pytest.mark.slow
-# The val split's 16 scenes hide too little: two runs of one recipe differ by several points on them.
+# The 16 val scenes hide too little: on them, two runs of one recipe differ by several points.
 SCENES = 64
 
 

@@ -18,25 +18,25 @@ MEASURES = 5
 class Noise(NamedTuple):
     """Tuples go by measure. The centre's noise is in sizes of the object."""
 
-    measurement: tuple[float, ...] = (0.017, 0.025, 0.042, 0.19, 0.24)
-    volatility: tuple[float, ...] = (0.089, 0.16, 1.1, 0.44, 0.39)  # Added as the shape changes.
-    drift: tuple[float, ...] = (0.017, 0.034, 0.17, 0.51, 0.26)  # Of the value, in a second.
-    acceleration: tuple[float, ...] = (0.15, 0.45, 0.88, 0.65, 0.078)
-    first_speed: tuple[float, ...] = (0.11, 2.4, 1.5, 1.2, 0.5)
-    damping: tuple[float, ...] = (0.2, 0.13, 0.44, 0.99, 5.9)  # Of the velocity, a second.
-    camera: tuple[float, ...] = (0.0069, 0.0092)  # The shift (y, x) that all share, a second.
+    measurement: tuple[float, ...] = (0.021, 0.027, 0.045, 0.17, 0.24)
+    volatility: tuple[float, ...] = (0.09, 0.14, 1.1, 0.47, 0.35)  # Added as the shape changes.
+    drift: tuple[float, ...] = (0.016, 0.031, 0.15, 0.44, 0.26)  # Of the value, in a second.
+    acceleration: tuple[float, ...] = (0.13, 0.44, 0.99, 0.69, 0.073)
+    first_speed: tuple[float, ...] = (0.098, 2.5, 1.4, 1.4, 0.41)
+    damping: tuple[float, ...] = (0.19, 0.11, 0.4, 1.1, 7.2)  # Of the velocity, a second.
+    camera: tuple[float, ...] = (0.0062, 0.009)  # The shift (y, x) that all share, a second.
     least_size: float = 0.024
     volatility_rate: float = 0.45  # The newest frame's share in the volatility.
-    first_volatility: float = 0.28
-    unsteadiness: float = 0.73  # Acceleration as a share of the speed.
-    perspective: float = 2.0  # What grows comes nearer, and speeds up.
-    occlusion: float = 0.32  # A box that is cut or uncovered moves its centre by a share of that.
-    jump: float = 0.073  # The shares of a squared innovation taken for a lasting change,
-    glitch: float = 0.049  # and for a fault of one frame.
-    tails: tuple[float, ...] = (9.6, 2.9)  # Student's degrees of freedom, for place and shape.
+    first_volatility: float = 0.26
+    unsteadiness: float = 0.74  # Acceleration as a share of the speed.
+    perspective: float = 1.7  # What grows comes nearer, and speeds up.
+    occlusion: float = 0.36  # A box that is cut or uncovered moves its centre by a share of that.
+    jump: float = 0.07  # The shares of a squared innovation taken for a lasting change,
+    glitch: float = 0.059  # and for a fault of one frame.
+    tails: tuple[float, ...] = (9.9, 2.3)  # Student's degrees of freedom, for place and shape.
     # Whose velocity a new track borrows: the reach in object sizes, the reach in log height, and
     # the weight of standing still.
-    neighbors: tuple[float, ...] = (2.1, 0.89, 0.4)
+    neighbors: tuple[float, ...] = (2.2, 1.1, 0.39)
 
 
 class Motion(NamedTuple):

@@ -21,21 +21,21 @@ _LEAST_IOU = 0.2  # For a mutual best to count.
 class Odds(NamedTuple):
     """What each fact adds to the log odds that an object continues a track, and isn't new."""
 
-    base: float = -0.65
-    place: float = 1.6  # Times the log likelihood.
-    shape: float = 0.97
+    base: float = -1.7
+    place: float = 1.8  # Times the log likelihood.
+    shape: float = 0.64
     # Times the masks' IoU, and for being each other's best by it: as they lie, and as the model
     # moves them. As they lie, the evidence fades with the time between the frames.
-    still: tuple[float, float] = (3.0, 2.0)
-    fading: float = 2.5  # A second.
+    still: tuple[float, float] = (0.85, 0.62)
+    fading: float = 2.9  # A second.
     moved: tuple[float, float] = (6.0, 6.0)
-    age: float = 0.51  # Times the log of the seconds for which it was seen. Fragments are young.
-    appearance: float = 0.49  # Times each cue's evidence.
-    lost: float = -0.67
+    age: float = 0.1  # Times the log of the seconds for which it was seen. Fragments are young.
+    appearance: float = 0.39  # Times each cue's evidence.
+    lost: float = -1.7
     lost_second: float = -2.7
-    left_frame: float = -1.8  # Lost at the frame's border.
-    size: float = 0.25  # Times the log of the object's height: few are large when first seen.
-    other_class: float = -7.7
+    left_frame: float = -2.6  # Lost at the frame's border.
+    size: float = 0.43  # Times the log of the object's height: few are large when first seen.
+    other_class: float = -3.2
 
 
 class Settings(NamedTuple):
