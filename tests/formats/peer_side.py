@@ -51,12 +51,10 @@ def datumaro_writes(folder, name):
         return dm.DatasetItem(f"clip/{time}", subset="train", media=image, annotations=[car, cafe])
 
     dataset = dm.Dataset.from_iterable([*map(item, range(3))], categories=["car", "cafe"])
-    dataset.export(
-        folder,
-        name,
-        save_media=True,
-        **({"label_map": "source"} if name in ("voc_segmentation", "camvid") else {}),
-    )
+    # Without colours, its CamVid list has only names, which say nothing about the masks.
+    colors = {"background": (0, 0, 0), "car": (9, 9, 200), "cafe": (200, 9, 9)}
+    options = {"voc_segmentation": {"label_map": "source"}, "camvid": {"label_map": colors}}
+    dataset.export(folder, name, save_media=True, **options.get(name, {}))
 
 
 def trackeval_scores(folder, name):

@@ -43,6 +43,7 @@ def check_logits(results, expected):
 @pytest.mark.parametrize("name", ["vps_transformer", "vip_deeplab", "mask2former", "imported_swin"])
 def test_a_model_gives_its_logits_and_ids(name, answers):
     predictor = vps_jax.load(f"models/{name}")
+    predictor.grows = False  # Random weights meet the limit on objects, where the release stopped.
     results = list(predictor.results(answers["frames"], logits=True))
     check_logits(results, answers[f"{name}/logits"])
     for field in "semantic", "instance":

@@ -35,7 +35,7 @@ class Odds(NamedTuple):
     lost_second: float = -2.7
     left_frame: float = -2.6  # Lost at the frame's border.
     size: float = 0.43  # Times the log of the object's height: few are large when first seen.
-    other_class: float = -3.2
+    other_class: float = -5.0
 
 
 class Settings(NamedTuple):
