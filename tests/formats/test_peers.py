@@ -88,6 +88,11 @@ def test_datumaro_reads_ours(ours, theirs, tmp_path):
 )
 def test_we_read_datumaros(name, tmp_path):
     ask("datumaro_writes", tmp_path / "theirs", name)
+    if name == "camvid":  # Its list leaves out black, which could be background or void.
+        names = "background", "car", "cafe"
+        classes = [{"name": x, "isthing": False} for x in names]
+        classes[0]["color"] = [0, 0, 0]
+        write_tree(tmp_path / "theirs", {"classes.json": json.dumps(classes)})
     found = np.strings.replace(painted(exports.opened(tmp_path / "theirs")), "cafe", "café")
     np.testing.assert_array_equal(found, [expected(time) for time in range(3)])
 

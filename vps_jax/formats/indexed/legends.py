@@ -48,7 +48,11 @@ class Legend(NamedTuple):
         # A colour that two classes share stands for neither.
         of_color = dict(colors)
         shared = {code for code, label in colors if of_color[code] != label}
-        of_color = {color_code(VOC_PALETTE[VOID]): VOID} | of_color
+        # A list may leave out a class, as Datumaro's does the background. Its own colour serves.
+        unlisted = {
+            color_code(x): n for n, x in enumerate(labels.colors) if n not in of_value.values()
+        }
+        of_color = {color_code(VOC_PALETTE[VOID]): VOID} | unlisted | of_color
         return cls({VOID: VOID} | of_value, {k: x for k, x in of_color.items() if k not in shared})
 
 
