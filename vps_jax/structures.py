@@ -50,6 +50,14 @@ def find_runs(
     return starts, np.diff(starts, append=changed.size)
 
 
+def find_row_runs(
+    values: Shaped[np.ndarray, "H W"],
+) -> tuple[Integer[np.ndarray, "runs"], Integer[np.ndarray, "runs"]]:
+    """As `find_runs`, with no run going on into the next row."""
+    rows = np.arange(len(values), dtype=np.uint16)[:, None]
+    return find_runs(values, np.broadcast_to(rows, values.shape))
+
+
 class Panoptic[A: AnyArray = np.ndarray](NamedTuple):
     """One frame's segments: a map of slots, and a table that says what each slot is.
 
@@ -147,6 +155,11 @@ class LabelSpace:
     def thing_table(self) -> Bool[np.ndarray, "256"]:
         """Whether each class is a thing. VOID is no thing."""
         return np.pad(np.array(self.is_thing, bool), (0, VOID + 1 - len(self)))
+
+    @property
+    def file_ids(self) -> Sequence[int]:
+        """What the data set's own files call each class: its label id, or else its position."""
+        return self.label_ids or range(len(self))
 
     def same_classes(self, other: "LabelSpace") -> bool:
         return (self.names, self.is_thing) == (other.names, other.is_thing)

@@ -187,7 +187,7 @@ def read_predictions(path: str, dataset: Dataset, split: Split, format_spec: str
         cameras[sequence.name] = [frame.name for frame in sequence.frames]
     labels, origins = split.labels, _origins(split)
     readers = {(s.name, f.name): f.label for s in split.sequences for f in s.frames if f.label}
-    numbers = dict(zip(labels.label_ids or range(len(labels)), labels.names))
+    numbers = dict(zip(labels.file_ids, labels.names))
     listed = next((origin.categories for origin in origins.values() if origin.categories), None)
     source = MaskSource(
         FileTree([path]),

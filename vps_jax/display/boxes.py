@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from jaxtyping import Bool
 
-from vps_jax.structures import VOID, Panoptic, find_runs
+from vps_jax.structures import VOID, Panoptic, find_row_runs
 
 # A piece is a speck if it has under this share of the largest piece's area,
 _SPECK_SHARE = 0.1
@@ -39,9 +39,8 @@ def _main_box(mask: Bool[np.ndarray, "h w"]) -> Box:
 def object_boxes(panoptic: Panoptic) -> dict[tuple[int, int], Box]:
     """By class and track id, for the objects that cover a pixel."""
     slots, classes, ids = (np.asarray(x) for x in panoptic[:3])
-    height, width = slots.shape
-    row_numbers = np.broadcast_to(np.arange(height, dtype=np.uint16)[:, None], slots.shape)
-    starts, lengths = find_runs(slots, row_numbers)
+    width = slots.shape[1]
+    starts, lengths = find_row_runs(slots)
     slot_of_run, (rows, lefts) = slots.ravel()[starts], np.divmod(starts, width)
     shown: dict[tuple[int, int], list[int]] = {}
     for slot in np.unique(slot_of_run).tolist():

@@ -9,9 +9,9 @@ from vps_jax.errors import UserError
 from vps_jax.formats.base import Destination, MaskSource
 from vps_jax.formats.categories import IGNORE, ListedClass, find_class, listed_class
 from vps_jax.formats.regions import from_polygons, from_rle
-from vps_jax.formats.shapes import Shape, box_shape, score_of
+from vps_jax.formats.shapes import Document, Shape, box_shape, score_of
 from vps_jax.io.files import File
-from vps_jax.io.json_files import flag, whole_number
+from vps_jax.io.json_files import flag, reading_fields, whole_number
 
 
 class Listing(NamedTuple):
@@ -49,6 +49,17 @@ def find_listings(
     content = empty[0].content if len(empty) == 1 else {}
     bare = [Listing(file, results, content) for file, results in source.json_files if fits(results)]
     return bare or [x for x in empty if x.content.get("annotations") == []]
+
+
+def read_documents(
+    listings: list[Listing], source: MaskSource, read: Callable[[Listing, MaskSource], Document]
+) -> list[Document]:
+    """A missing or misshapen field is reported as its file's."""
+    documents = []
+    for listing in listings:
+        with reading_fields(listing.file):
+            documents.append(read(listing, source))
+    return documents
 
 
 def id_of(value: Any) -> int | str:

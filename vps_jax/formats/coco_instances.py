@@ -11,6 +11,7 @@ from vps_jax.formats.coco_fields import (
     find_listings,
     id_of,
     read_classes,
+    read_documents,
     read_shape,
     thing_categories,
 )
@@ -19,7 +20,7 @@ from vps_jax.formats.regions import Segment, frame_size
 from vps_jax.formats.shape_writer import ShapeWriter
 from vps_jax.formats.shapes import Document, Sheet, folder_and_frame, inner_path, shape_format
 from vps_jax.formats.spool import json_list, json_object
-from vps_jax.io.json_files import reading_fields, whole_number
+from vps_jax.io.json_files import whole_number
 from vps_jax.structures import Size
 
 # What tools call an object's lasting id, in an annotation or in its `attributes`.
@@ -100,11 +101,7 @@ def _document(listing: Listing, source: MaskSource) -> Document:
 
 
 def _parse(source: MaskSource) -> list[Document]:
-    documents = []
-    for listing in _listings(source):
-        with reading_fields(listing.file):
-            documents.append(_document(listing, source))
-    return documents
+    return read_documents(_listings(source), source, _document)
 
 
 class CocoInstancesWriter(ShapeWriter):

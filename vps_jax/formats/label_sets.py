@@ -91,9 +91,7 @@ def open_labels(
     )
     if given:
         source.labels, source.palette, source.empty_frames = given
-        source.categories = dict(
-            zip(given.labels.label_ids or range(len(given.labels)), given.labels.names)
-        )
+        source.categories = dict(zip(given.labels.file_ids, given.labels.names))
         if not source.once(find_result_folders):
             source.format = source.format or recognise(source)
         may_add = source.format and (add_background or all(given.labels.is_thing))

@@ -9,7 +9,7 @@ from vps_jax.errors import UserError, name_some
 from vps_jax.formats.pixel_codes import paint_codes, track_ids_within
 from vps_jax.io.images import decode_colors
 from vps_jax.io.json_files import flag, whole_number
-from vps_jax.structures import UNSCORED_ID, VOID, LabelSpace, Panoptic, find_runs
+from vps_jax.structures import UNSCORED_ID, VOID, LabelSpace, Panoptic, find_row_runs
 
 # In the files that we write, a stuff segment's id is its class + 1, and an object's is THING_BASE
 # + its track id.
@@ -70,7 +70,7 @@ def _is_crowd(segment: Mapping[str, Any]) -> bool:
 
 
 def _own_ids(labels: LabelSpace) -> dict[int, int]:
-    return {number: i for i, number in enumerate(labels.label_ids or range(len(labels)))}
+    return {number: i for i, number in enumerate(labels.file_ids)}
 
 
 def decode_true_rgb_ids(
@@ -120,9 +120,8 @@ def describe_segments(
     `segment_ids` gives each slot's id in the PNG, if that isn't as `encode_rgb_ids` has it. With
     `is_thing`, things without a track id are flagged as crowds.
     """
-    height, width = panoptic.slots.shape
-    row_numbers = np.broadcast_to(np.arange(height, dtype=np.uint16)[:, None], (height, width))
-    starts, lengths = find_runs(panoptic.slots, row_numbers)
+    width = panoptic.slots.shape[1]
+    starts, lengths = find_row_runs(panoptic.slots)
     slot_of_run, (rows, lefts) = panoptic.slots.ravel()[starts], np.divmod(starts, width)
     ids = (segment_ids or _segment_ids)(panoptic)
     id_of_run = ids[slot_of_run]

@@ -13,6 +13,7 @@ from vps_jax.formats.coco_fields import (
     find_listings,
     id_of,
     read_classes,
+    read_documents,
     read_shape,
     thing_categories,
 )
@@ -27,7 +28,6 @@ from vps_jax.formats.shapes import (
     shape_format,
 )
 from vps_jax.formats.spool import json_list, json_object
-from vps_jax.io.json_files import reading_fields
 from vps_jax.structures import Size
 
 
@@ -108,11 +108,7 @@ def _document(listing: Listing, source: MaskSource) -> Document:
 
 
 def _parse(source: MaskSource) -> list[Document]:
-    documents = []
-    for listing in _listings(source):
-        with reading_fields(listing.file):
-            documents.append(_document(listing, source))
-    return documents
+    return read_documents(_listings(source), source, _document)
 
 
 class YtvisWriter(ShapeWriter):

@@ -113,7 +113,7 @@ def _course(sightings: list[Sighting], at: int) -> Float[np.ndarray, "6"]:
 def _gap_costs(
     end: Float[np.ndarray, "6"], starts: Float[np.ndarray, "N 6"], settings: Settings
 ) -> Float[np.ndarray, "N"]:
-    """The better of two guesses counts: forwards from the end, and backwards from each start."""
+    """The best two of three guesses count: by the end's speed, each start's, and their mean."""
     gaps, size = starts[:, :1] - end[0], np.exp((starts[:, 3] + end[3]) / 2)
     misses = []
     for speed in end[None, 4:], starts[:, 4:], (end[4:] + starts[:, 4:]) / 2:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vps_jax.metrics.base import count_overlaps, id_of
-from vps_jax.structures import Panoptic, find_runs
+from vps_jax.structures import Panoptic, find_row_runs
 
 _END_SECONDS = 0.6  # Of a track's start and end, whose sightings are kept.
 _END_SIGHTINGS = 8  # And at most this many, evenly spread.
@@ -29,7 +29,6 @@ class Summary:
     shot: int  # How many cuts came before it.
     first_frame: int
     last_frame: int = -2
-    frames: int = 0
     seconds: float = 0.0  # For which it was seen.
     evidence: float = 0.0  # Those seconds, each times its score.
     weight: float = 0.0  # And times its size.
@@ -56,9 +55,8 @@ class Summary:
 
 def _places(panoptic: Panoptic) -> np.ndarray:
     """[3, S]: each slot's area in pixels, and the sums of its pixels' rows and columns."""
-    height, width = panoptic.slots.shape
-    row_numbers = np.broadcast_to(np.arange(height, dtype=np.uint16)[:, None], (height, width))
-    starts, lengths = find_runs(panoptic.slots, row_numbers)
+    width = panoptic.slots.shape[1]
+    starts, lengths = find_row_runs(panoptic.slots)
     rows, lefts = np.divmod(starts, width)
     terms = lengths, lengths * rows, lengths * (lefts + (lengths - 1) / 2)
     slots = panoptic.slots.ravel()[starts]
@@ -96,7 +94,7 @@ class Survey:
             size, evidence = math.sqrt(area) / unit, float(panoptic.scores[slot]) * min(seconds, 1)
             track.see(Sighting(self.time, rows / area / unit, columns / area / unit, size))
             track.appearances += track_id not in self._visible
-            track.last_frame, track.frames = self.frames, track.frames + 1
+            track.last_frame = self.frames
             track.seconds += min(seconds, 1)
             track.evidence += evidence
             track.weight += evidence * size
